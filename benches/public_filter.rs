@@ -1,0 +1,2 @@
+//! The public filter beside fastbloom.
+fn main() {}

@@ -1,0 +1,2 @@
+//! The blocklist example.
+fn main() {}

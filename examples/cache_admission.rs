@@ -1,0 +1,2 @@
+//! The cache_admission example.
+fn main() {}

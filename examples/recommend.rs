@@ -1,0 +1,2 @@
+//! The recommend example.
+fn main() {}

@@ -1,0 +1,2 @@
+//! The signup example.
+fn main() {}

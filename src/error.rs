@@ -1,0 +1,129 @@
+//! The one error type.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// What every call that can fail returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Each message names the file, offset or limit, and what to do next.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The operating system refused a call.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// What was tried, such as `"write"` or `"sync"`.
+        action: &'static str,
+        /// The file or folder.
+        path: PathBuf,
+        /// The system's error, which the message includes.
+        cause: io::Error,
+    },
+
+    /// Stored bytes are not the ones that were written.
+    #[error("{}", damage_message(path, *offset, reason))]
+    #[non_exhaustive]
+    Corruption {
+        /// The damaged file. Empty if the bytes came from memory, as a serialised filter's do.
+        path: PathBuf,
+        /// Where the damaged block or record starts.
+        offset: u64,
+        /// What is wrong with it.
+        reason: String,
+    },
+
+    /// The store is open elsewhere, in this process or another.
+    #[error(
+        "{} is open elsewhere; close it there, or have that program call Db::stats for figures \
+         or Db::checkpoint for a copy",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Locked {
+        /// The store's folder.
+        path: PathBuf,
+    },
+
+    /// Something is over its size limit. Nothing was written.
+    #[error("the {what} is {bytes} bytes, over the limit of {limit}; make it smaller or split it")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What is too large, such as `"key"`, `"value"` or `"batch"`.
+        what: &'static str,
+        /// Its size.
+        bytes: u64,
+        /// The largest size allowed.
+        limit: u64,
+    },
+
+    /// An option or argument can't be used.
+    #[error("invalid {option}: {reason}")]
+    #[non_exhaustive]
+    InvalidOption {
+        /// The option's name.
+        option: &'static str,
+        /// What is wrong with it, and what is allowed.
+        reason: String,
+    },
+
+    /// A newer release wrote these bytes.
+    #[error(
+        "{} has format version {found}, and this release reads up to {supported}; upgrade Skipstone",
+        subject(path)
+    )]
+    #[non_exhaustive]
+    UnsupportedVersion {
+        /// The file. Empty if the bytes came from memory.
+        path: PathBuf,
+        /// The version that it needs.
+        found: u32,
+        /// The newest version that this release reads.
+        supported: u32,
+    },
+
+    /// A write was asked of a store opened with `read_only(true)`.
+    #[error("{} is open read-only; reopen it without read_only to write", path.display())]
+    #[non_exhaustive]
+    ReadOnly {
+        /// The store's folder.
+        path: PathBuf,
+    },
+
+    /// An earlier write failed, so the store takes no more until it is reopened. Reads go on.
+    #[error(
+        "{} takes no writes after a failure ({cause}); fix the cause, then reopen it",
+        path.display()
+    )]
+    #[non_exhaustive]
+    Poisoned {
+        /// The store's folder.
+        path: PathBuf,
+        /// The first failure's message.
+        cause: String,
+    },
+}
+
+impl Error {
+    pub(crate) fn corruption(path: &Path, offset: u64, reason: impl Into<String>) -> Self {
+        Self::Corruption { path: path.into(), offset, reason: reason.into() }
+    }
+
+    pub(crate) fn invalid(option: &'static str, reason: impl Into<String>) -> Self {
+        Self::InvalidOption { option, reason: reason.into() }
+    }
+}
+
+fn subject(path: &Path) -> String {
+    if path.as_os_str().is_empty() { "the data".into() } else { path.display().to_string() }
+}
+
+fn damage_message(path: &Path, offset: u64, reason: &str) -> String {
+    let advice = if path.as_os_str().is_empty() {
+        "use another copy"
+    } else {
+        "restore a backup, or copy out what is readable with `skipstone salvage`"
+    };
+    format!("{} is damaged at offset {offset}: {reason}; {advice}", subject(path))
+}

@@ -1,0 +1,6 @@
+//! Bloom filters that work without a store.
+
+pub(crate) mod hash;
+mod public;
+
+pub use public::*;
