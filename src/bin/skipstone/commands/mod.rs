@@ -1,5 +1,7 @@
 //! Not built yet.
 
+pub mod settings;
+
 #[derive(clap::Subcommand)]
 pub enum Command {}
 
