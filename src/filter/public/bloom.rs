@@ -1,0 +1,314 @@
+//! A Bloom filter of fixed size that threads can share.
+//!
+//! Bits only ever go from 0 to 1 and guard no other memory, so relaxed atomics are enough: whatever
+//! orders a look-up after an insert also makes it see every bit that the insert set or saw set.
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{format, sizing};
+use crate::error::{Error, Result};
+use crate::filter::hash::{key_hash, reduce};
+
+/// A set that answers "certainly absent" or "maybe present", in about 10 bits an item for 1% of
+/// wrong maybes.
+///
+/// ```
+/// use skipstone::filter::BloomFilter;
+///
+/// let seen = BloomFilter::new(10_000, 0.01)?;
+/// assert!(seen.insert("oslo"));
+/// assert!(!seen.insert("oslo"));
+/// assert!(seen.contains("oslo"));
+/// assert!(!seen.contains("lima"));
+/// # Ok::<(), skipstone::Error>(())
+/// ```
+///
+/// Every call but `extend` takes `&self` and no lock, so threads can share one filter. Two filters
+/// are equal if they have the same shape (bit count and hash count) and the same bits set.
+///
+/// Items are told apart by a fixed 64-bit hash. So the rate can't go below `items / 2^64`, and
+/// someone who knows a filter's contents can search for its false positives.
+pub struct BloomFilter {
+    /// Bit `i` is bit `i % 64` of word `i / 64`. Those from `bits` on stay clear.
+    pub(super) words: Box<[AtomicU64]>,
+    pub(super) bits: u64,
+    pub(super) hashes: u32,
+    /// Past this false-positive rate, the filter is saturated.
+    pub(super) rate: f64,
+}
+
+impl BloomFilter {
+    /// An empty filter that stays within `false_positive_rate` up to `expected_items` distinct
+    /// items (at least one).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidOption`] unless the rate is above 0 and below 1 and the memory can be had.
+    pub fn new(expected_items: u64, false_positive_rate: f64) -> Result<Self> {
+        let (bits, hashes) = Self::shape_for(expected_items, false_positive_rate)?;
+        Self::allocate(bits, hashes, false_positive_rate)
+    }
+
+    /// An empty filter of exactly `bits` bits, in which each item sets `hashes` of them.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidOption`] if either is 0, `hashes` is over 255, or the memory can't be had.
+    pub fn with_bits(bits: u64, hashes: u32) -> Result<Self> {
+        sizing::check_shape(bits, hashes)?;
+        Self::allocate(bits, hashes, 0.5_f64.powf(hashes.into()))
+    }
+
+    /// The `(bits, hashes)` that [`new`](Self::new) would choose, without allocating them.
+    ///
+    /// ```
+    /// # use skipstone::filter::BloomFilter;
+    /// let (bits, hashes) = BloomFilter::shape_for(1_000_000_000, 0.01)?;
+    /// assert_eq!((bits / 8 / 1_000_000, hashes), (1_216, 7)); // megabytes
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    pub fn shape_for(expected_items: u64, false_positive_rate: f64) -> Result<(u64, u32)> {
+        sizing::shape_for(expected_items, false_positive_rate)
+    }
+
+    /// The textbook's false-positive rate for a filter of this shape that holds `items`:
+    /// `(1 - (1 - 1/bits) ^ (hashes * items)) ^ hashes`. It runs low for a few dozen bits.
+    ///
+    /// ```
+    /// # use skipstone::filter::BloomFilter;
+    /// assert_eq!(format!("{:.4}", BloomFilter::predicted_rate(10_000, 7, 1_000)), "0.0082");
+    /// ```
+    pub fn predicted_rate(bits: u64, hashes: u32, items: u64) -> f64 {
+        sizing::mean_fill(bits, hashes, items).powf(hashes.into())
+    }
+
+    /// Adds an item. True if that changed a bit, so the item was certainly new; false if it was
+    /// there already or is a false positive.
+    ///
+    /// Threads that add the same new item at the same moment may each get true. To pick one winner,
+    /// use the store's `put_if_absent`.
+    #[inline]
+    pub fn insert(&self, item: impl AsRef<[u8]>) -> bool {
+        let probes = self.probes(key_hash(item.as_ref()));
+        // Plain loads overlap their cache misses, which atomic writes don't, and a repeated item
+        // then takes no cache line away from other threads.
+        if probes.clone().fold(true, |all, position| all & self.bit(position)) {
+            return false;
+        }
+        probes.fold(false, |changed, position| {
+            let (word, mask) = locate(position);
+            changed | (self.words[word].fetch_or(mask, Relaxed) & mask == 0)
+        })
+    }
+
+    /// False if the item was certainly never added; true if it probably was.
+    #[inline]
+    pub fn contains(&self, item: impl AsRef<[u8]>) -> bool {
+        self.contains_hash(key_hash(item.as_ref()))
+    }
+
+    /// The bits that stand for an item, one for each hash. Two may coincide.
+    ///
+    /// ```
+    /// # use skipstone::filter::BloomFilter;
+    /// let filter = BloomFilter::with_bits(64, 3)?;
+    /// filter.insert("oslo");
+    /// assert!(filter.positions("oslo").all(|position| filter.bit(position)));
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    pub fn positions(&self, item: impl AsRef<[u8]>) -> impl Iterator<Item = u64> {
+        self.probes(key_hash(item.as_ref()))
+    }
+
+    /// Whether the bit at `position` is set. False past the end.
+    #[inline]
+    pub fn bit(&self, position: u64) -> bool {
+        let (word, mask) = locate(position);
+        self.words.get(word).is_some_and(|word| word.load(Relaxed) & mask != 0)
+    }
+
+    /// The filter's size in bits, the textbook's *m*.
+    pub fn bit_count(&self) -> u64 {
+        self.bits
+    }
+
+    /// How many bits stand for each item, the textbook's *k*.
+    pub fn hash_count(&self) -> u32 {
+        self.hashes
+    }
+
+    /// About how many distinct items were added, judging by the bits set. Reads the whole filter.
+    pub fn estimated_len(&self) -> u64 {
+        sizing::items_at_fill(self.bits, self.hashes, self.fill()).round() as u64
+    }
+
+    /// The chance, as the filter is now, that it contains an item never added. Reads the whole
+    /// filter.
+    pub fn false_positive_rate(&self) -> f64 {
+        self.fill().powf(self.hashes.into())
+    }
+
+    /// Whether the filter is now worse than the rate given to [`new`](Self::new), or, if it came
+    /// from [`with_bits`](Self::with_bits), has over half of its bits set. Reads the whole filter.
+    pub fn is_saturated(&self) -> bool {
+        self.false_positive_rate() > self.rate
+    }
+
+    /// Adds every item of `other`.
+    ///
+    /// ```
+    /// # use skipstone::filter::BloomFilter;
+    /// let (monday, tuesday) = (BloomFilter::new(100, 0.01)?, BloomFilter::new(100, 0.01)?);
+    /// tuesday.insert("oslo");
+    /// monday.union(&tuesday)?;
+    /// assert!(monday.contains("oslo"));
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidOption`] if the bit counts or hash counts differ. Nothing is changed.
+    pub fn union(&self, other: &Self) -> Result<()> {
+        self.check_same_shape(other)?;
+        for (word, theirs) in self.words.iter().zip(other.load_words()) {
+            word.fetch_or(theirs, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// The filter as versioned, checksummed bytes that mean the same on every machine. An insert
+    /// that runs meanwhile may be left out.
+    ///
+    /// ```
+    /// # use skipstone::filter::BloomFilter;
+    /// let mut filter = BloomFilter::new(100, 0.01)?;
+    /// filter.extend(["oslo", "lima"]);
+    /// assert_eq!(BloomFilter::from_bytes(&filter.to_bytes())?, filter);
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    pub fn to_bytes(&self) -> Vec<u8> {
+        format::encode_fixed(self)
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Corruption`] if the bytes are damaged or are something else, and
+    /// [`Error::UnsupportedVersion`] if they are in a newer format.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        format::decode_fixed(bytes)
+    }
+
+    pub(super) fn allocate(bits: u64, hashes: u32, rate: f64) -> Result<Self> {
+        let len = usize::try_from(bits.div_ceil(64)).unwrap_or(usize::MAX);
+        let mut words = Vec::new();
+        words.try_reserve_exact(len).map_err(|_| {
+            let bytes = bits.div_ceil(8);
+            let reason = format!("cannot allocate {bytes} bytes; ask for a smaller filter");
+            Error::invalid("filter size", reason)
+        })?;
+        words.resize_with(len, AtomicU64::default);
+        Ok(Self { words: words.into(), bits, hashes, rate })
+    }
+
+    /// An item's positions, which are part of the format: the outputs of the generator wyrand,
+    /// seeded with the hash. The usual `h1 + i * h2` has only `bits^2` patterns, so it could never
+    /// give a small filter a low rate.
+    #[inline]
+    fn probes(&self, hash: u64) -> impl Iterator<Item = u64> + Clone + use<> {
+        let (bits, mut state) = (self.bits, hash);
+        (0..self.hashes).map(move |_| {
+            state = state.wrapping_add(0xa076_1d64_78bd_642f);
+            let product = u128::from(state) * u128::from(state ^ 0xe703_7ed1_a0b4_28db);
+            reduce(product as u64 ^ (product >> 64) as u64, bits)
+        })
+    }
+
+    #[inline]
+    pub(super) fn contains_hash(&self, hash: u64) -> bool {
+        self.probes(hash).all(|position| self.bit(position))
+    }
+
+    /// Inserts without atomic writes, and returns how many bits that set.
+    #[inline]
+    pub(super) fn insert_exclusive(&mut self, hash: u64) -> u64 {
+        let mut changed = 0;
+        for position in self.probes(hash) {
+            let (word, mask) = locate(position);
+            let word = self.words[word].get_mut();
+            changed += u64::from(*word & mask == 0);
+            *word |= mask;
+        }
+        changed
+    }
+
+    pub(super) fn load_words(&self) -> impl Iterator<Item = u64> {
+        self.words.iter().map(|word| word.load(Relaxed))
+    }
+
+    pub(super) fn ones(&self) -> u64 {
+        self.load_words().map(|word| u64::from(word.count_ones())).sum()
+    }
+
+    fn fill(&self) -> f64 {
+        self.ones() as f64 / self.bits as f64
+    }
+
+    pub(super) fn shape(&self) -> (u64, u32) {
+        (self.bits, self.hashes)
+    }
+
+    pub(super) fn check_same_shape(&self, other: &Self) -> Result<()> {
+        if self.shape() == other.shape() {
+            return Ok(());
+        }
+        let reason = format!(
+            "one filter has {} bits and {} hashes, the other {} and {}; create both with the same \
+             arguments",
+            self.bits, self.hashes, other.bits, other.hashes
+        );
+        Err(Error::invalid("union", reason))
+    }
+}
+
+/// The word that holds a bit, and the bit's mask.
+#[inline]
+fn locate(position: u64) -> (usize, u64) {
+    (usize::try_from(position / 64).unwrap_or(usize::MAX), 1 << (position % 64))
+}
+
+/// Faster than [`insert`](BloomFilter::insert), since no other thread can be writing.
+impl<T: AsRef<[u8]>> Extend<T> for BloomFilter {
+    fn extend<I: IntoIterator<Item = T>>(&mut self, items: I) {
+        for item in items {
+            self.insert_exclusive(key_hash(item.as_ref()));
+        }
+    }
+}
+
+impl Clone for BloomFilter {
+    fn clone(&self) -> Self {
+        Self { words: self.load_words().map(AtomicU64::new).collect(), ..*self }
+    }
+}
+
+impl PartialEq for BloomFilter {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape() == other.shape() && self.load_words().eq(other.load_words())
+    }
+}
+
+impl Eq for BloomFilter {}
+
+impl fmt::Debug for BloomFilter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BloomFilter")
+            .field("bits", &self.bits)
+            .field("hashes", &self.hashes)
+            .field("bits_set", &self.ones())
+            .finish()
+    }
+}

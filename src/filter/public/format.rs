@@ -1,0 +1,95 @@
+//! The public filters as bytes, in the terms of [`crate::codec`].
+//!
+//! ```text
+//! fixed      stamp "SKIPBLOM" | sealed(layer)
+//! scalable   stamp "SKIPSCAL" | sealed(rate f64 | one or more layers, smallest first)
+//! layer      rate f64 | hashes u8 | bits varint | the bits, lowest first, zero-padded to a byte
+//! ```
+
+use std::path::Path;
+
+use bytes::BufMut;
+
+use super::{BloomFilter, sizing};
+use crate::codec::{self, CRC_BYTES, Reader, STAMP_BYTES};
+use crate::error::{Error, Result};
+
+const FIXED_MAGIC: &[u8; 8] = b"SKIPBLOM";
+const SCALABLE_MAGIC: &[u8; 8] = b"SKIPSCAL";
+
+pub(super) fn encode_fixed(filter: &BloomFilter) -> Vec<u8> {
+    encode(FIXED_MAGIC, &[], std::slice::from_ref(filter))
+}
+
+pub(super) fn encode_scalable(layers: &[BloomFilter], rate: f64) -> Vec<u8> {
+    encode(SCALABLE_MAGIC, &rate.to_le_bytes(), layers)
+}
+
+pub(super) fn decode_fixed(bytes: &[u8]) -> Result<BloomFilter> {
+    let mut body = open(bytes, FIXED_MAGIC)?;
+    let filter = take_layer(&mut body)?;
+    if body.is_empty() { Ok(filter) } else { Err(damaged("bytes follow the filter")) }
+}
+
+/// At least one layer, and the whole chain's rate.
+pub(super) fn decode_scalable(bytes: &[u8]) -> Result<(Vec<BloomFilter>, f64)> {
+    let mut body = open(bytes, SCALABLE_MAGIC)?;
+    let rate = take_rate(&mut body).ok_or_else(|| damaged("the rate is out of range"))?;
+    let mut layers = vec![take_layer(&mut body)?];
+    while !body.is_empty() {
+        layers.push(take_layer(&mut body)?);
+    }
+    Ok((layers, rate))
+}
+
+fn encode(magic: &[u8; 8], header: &[u8], layers: &[BloomFilter]) -> Vec<u8> {
+    const MAX_LAYER_HEADER_BYTES: usize = 8 + 1 + 9;
+    let layer_bytes: usize =
+        layers.iter().map(|layer| MAX_LAYER_HEADER_BYTES + size_of_val(&*layer.words)).sum();
+    let mut out = Vec::with_capacity(STAMP_BYTES + header.len() + layer_bytes + CRC_BYTES);
+    codec::put_stamp(&mut out, magic);
+    out.put_slice(header);
+    for layer in layers {
+        out.put_f64_le(layer.rate);
+        out.put_u8(layer.hashes as u8);
+        codec::put_varint(&mut out, layer.bits);
+        let end = out.len() + layer.bits.div_ceil(8) as usize;
+        layer.load_words().for_each(|word| out.put_u64_le(word));
+        out.truncate(end);
+    }
+    codec::seal(&mut out, STAMP_BYTES);
+    out
+}
+
+fn open<'a>(bytes: &'a [u8], magic: &[u8; 8]) -> Result<Reader<'a>> {
+    codec::check_stamp(bytes, magic, Path::new(""), 0)?;
+    let body = codec::unseal(&bytes[STAMP_BYTES..]);
+    body.map(Reader).ok_or_else(|| damaged("the filter's checksum does not match"))
+}
+
+fn take_rate(body: &mut Reader) -> Option<f64> {
+    body.u64().map(f64::from_bits).filter(|&rate| sizing::check_rate(rate).is_ok())
+}
+
+fn take_layer(body: &mut Reader) -> Result<BloomFilter> {
+    let mut parse = || {
+        let (rate, hashes, bits) = (take_rate(body)?, body.u8()?.into(), body.varint()?);
+        sizing::check_shape(bits, hashes).ok()?;
+        let array = body.take(bits.div_ceil(8).try_into().ok()?)?;
+        let has_clear_padding = bits % 8 == 0 || array.last()? >> (bits % 8) == 0;
+        has_clear_padding.then_some((rate, hashes, bits, array))
+    };
+    let (rate, hashes, bits, array) = parse()
+        .ok_or_else(|| damaged("the filter's header is invalid or does not fit its bits"))?;
+    let mut filter = BloomFilter::allocate(bits, hashes, rate)?;
+    for (word, chunk) in filter.words.iter_mut().zip(array.chunks(8)) {
+        let mut padded = [0; 8];
+        padded[..chunk.len()].copy_from_slice(chunk);
+        *word.get_mut() = u64::from_le_bytes(padded);
+    }
+    Ok(filter)
+}
+
+fn damaged(reason: &str) -> Error {
+    Error::corruption(Path::new(""), STAMP_BYTES as u64, reason)
+}
