@@ -1,7 +1,7 @@
 //! A Bloom filter of fixed size that threads can share.
 //!
 //! Bits only ever go from 0 to 1 and guard no other memory, so relaxed atomics are enough: whatever
-//! orders a look-up after an insert also makes it see every bit that the insert set or saw set.
+//! orders a look-up after an insert also makes it see every bit that the insert set.
 
 use std::fmt;
 use std::sync::atomic::AtomicU64;
@@ -10,6 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{format, sizing};
 use crate::error::{Error, Result};
 use crate::filter::hash::{key_hash, reduce};
+
+/// Steele and Vigna's multiplier for a 64-bit multiplicative congruential generator.
+const MULTIPLIER: u64 = 0xf135_7aea_2e62_a9c5;
 
 /// A set that answers "certainly absent" or "maybe present", in about 10 bits an item for 1% of
 /// wrong maybes.
@@ -84,23 +87,21 @@ impl BloomFilter {
         sizing::mean_fill(bits, hashes, items).powf(hashes.into())
     }
 
-    /// Adds an item. True if that changed a bit, so the item was certainly new; false if it was
-    /// there already or is a false positive.
+    /// Adds an item. True if it was certainly new; false if it was there already or is a false
+    /// positive.
     ///
     /// Threads that add the same new item at the same moment may each get true. To pick one winner,
     /// use the store's `put_if_absent`.
     #[inline]
     pub fn insert(&self, item: impl AsRef<[u8]>) -> bool {
-        let probes = self.probes(key_hash(item.as_ref()));
-        // Plain loads overlap their cache misses, which atomic writes don't, and a repeated item
-        // then takes no cache line away from other threads.
-        if probes.clone().fold(true, |all, position| all & self.bit(position)) {
-            return false;
-        }
-        probes.fold(false, |changed, position| {
+        let mut all_set = true;
+        for position in self.probes(key_hash(item.as_ref())) {
             let (word, mask) = locate(position);
-            changed | (self.words[word].fetch_or(mask, Relaxed) & mask == 0)
-        })
+            // Plain loads can run ahead and overlap their cache misses, which atomic writes can't.
+            all_set &= self.words[word].load(Relaxed) & mask != 0;
+            self.words[word].fetch_or(mask, Relaxed);
+        }
+        !all_set
     }
 
     /// False if the item was certainly never added; true if it probably was.
@@ -214,22 +215,33 @@ impl BloomFilter {
         Ok(Self { words: words.into(), bits, hashes, rate })
     }
 
-    /// An item's positions, which are part of the format: the outputs of the generator wyrand,
-    /// seeded with the hash. The usual `h1 + i * h2` has only `bits^2` patterns, so it could never
-    /// give a small filter a low rate.
+    /// An item's positions, which are part of the format: the high bits of `hash * MULTIPLIER^i`.
+    /// The usual `h1 + i * h2` has only about `bits^2` patterns, so it could never give a small
+    /// filter a low rate.
     #[inline]
-    fn probes(&self, hash: u64) -> impl Iterator<Item = u64> + Clone + use<> {
+    fn probes(&self, hash: u64) -> impl Iterator<Item = u64> + use<> {
         let (bits, mut state) = (self.bits, hash);
         (0..self.hashes).map(move |_| {
-            state = state.wrapping_add(0xa076_1d64_78bd_642f);
-            let product = u128::from(state) * u128::from(state ^ 0xe703_7ed1_a0b4_28db);
-            reduce(product as u64 ^ (product >> 64) as u64, bits)
+            let position = reduce(state, bits);
+            state = state.wrapping_mul(MULTIPLIER);
+            position
         })
     }
 
     #[inline]
     pub(super) fn contains_hash(&self, hash: u64) -> bool {
-        self.probes(hash).all(|position| self.bit(position))
+        let is_set = |position| {
+            let (word, mask) = locate(position);
+            self.words[word].load(Relaxed) & mask != 0
+        };
+        let mut probes = self.probes(hash);
+        // For an absent item each bit is a coin toss, which the processor would mispredict. Three
+        // together say no seven times in eight.
+        let mut all_set = true;
+        for _ in 0..3 {
+            all_set &= probes.next().is_none_or(is_set);
+        }
+        all_set && probes.all(is_set)
     }
 
     /// Inserts without atomic writes, and returns how many bits that set.
