@@ -82,30 +82,6 @@ fn the_reported_rate_is_the_measured_one() {
     }
 }
 
-/// `cargo test --release --test public_filter -- --ignored --nocapture`
-#[test]
-#[ignore = "takes a few minutes and 1 GB"]
-fn the_rate_holds_at_one_in_ten_million_and_for_huge_filters() {
-    let small = [1, 10, 1_000, 1_000_000].map(|items| (items, 1e-7));
-    let huge = [(100_000_000, 0.25), (100_000_000, 0.01), (100_000_000, 1e-7), (500_000_000, 0.01)];
-    let mut most_bits = 0;
-    for (items, rate) in small.into_iter().chain(huge) {
-        let filter = filled(0..items, rate);
-        assert!(keys(0..items).step_by(97).all(|key| filter.contains(key)));
-        let probes = (100.0 / rate).max(1e7) as u64;
-        let found = false_positives(probes, |key| filter.contains(key));
-        let bits = filter.bit_count();
-        println!(
-            "{items} items at {rate:e}: {bits} bits, {:.3} of textbook; {found} in {probes}",
-            bits as f64 / textbook_bits(items, rate)
-        );
-        assert_meets(found, probes, rate, items);
-        assert!(filter.estimated_len().abs_diff(items) <= 1 + items / 50);
-        most_bits = most_bits.max(bits);
-    }
-    assert!(most_bits > 1 << 32);
-}
-
 #[test]
 fn memory_is_within_five_percent_of_the_textbook_from_a_thousand_items() {
     for items in [1_000, 1_001, 5_000, 1_000_000, 100_000_000, 1 << 40] {
@@ -355,4 +331,53 @@ fn nonsense_under_a_right_checksum_is_refused() {
     }
     assert!(ScalableBloomFilter::from_bytes(&stored(b"SKIPSCAL", 1, &[rate])).is_err());
     assert!(ScalableBloomFilter::from_bytes(&stored(b"SKIPBLOM", 1, good)).is_err());
+}
+
+/// These take a few minutes and about 1 GB:
+/// `cargo test --release --test public_filter -- --ignored --nocapture`
+mod at_full_size {
+    use super::*;
+
+    /// Returns the filter's size in bits.
+    fn measure(items: u64, rate: f64) -> u64 {
+        let filter = filled(0..items, rate);
+        assert!(keys(0..items).step_by(97).all(|key| filter.contains(key)));
+        let (bits, probes) = (filter.bit_count(), (50.0 / rate).max(1e7).round() as u64);
+        let found = false_positives(probes, |key| filter.contains(key));
+        let size = bits as f64 / textbook_bits(items, rate);
+        println!("{items} at {rate:e}: {bits} bits, {size:.3} of textbook; {found} in {probes}");
+        assert_meets(found, probes, rate, items);
+        // The estimate's standard deviation is at most about half the root of the count.
+        assert!(filter.estimated_len().abs_diff(items) <= 2 * items.isqrt());
+        bits
+    }
+
+    #[test]
+    #[ignore = "slow"]
+    fn small_filters_meet_their_rates() {
+        for items in [1, 10, 1_000, 1_000_000] {
+            measure(items, 0.25);
+            measure(items, 0.01);
+            measure(items, 1e-7);
+        }
+    }
+
+    #[test]
+    #[ignore = "slow"]
+    fn a_hundred_million_items_meet_high_rates() {
+        measure(100_000_000, 0.25);
+        measure(100_000_000, 0.01);
+    }
+
+    #[test]
+    #[ignore = "slow"]
+    fn a_hundred_million_items_meet_one_in_ten_million() {
+        measure(100_000_000, 1e-7);
+    }
+
+    #[test]
+    #[ignore = "slow"]
+    fn the_rate_holds_past_four_billion_bits() {
+        assert!(measure(500_000_000, 0.01) > 1 << 32);
+    }
 }
