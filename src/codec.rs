@@ -28,6 +28,11 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
+#[inline]
+pub(crate) fn varint_len(value: u64) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
 pub(crate) fn put_slice(out: &mut Vec<u8>, bytes: &[u8]) {
     put_varint(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
@@ -98,10 +103,14 @@ impl<'a> Reader<'a> {
         self.take(8).map(LittleEndian::read_u64)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        let mut shift = 0;
+        let mut value = u64::from(self.u8()?);
+        if value < 0x80 {
+            return Some(value);
+        }
+        value &= 0x7f;
+        let mut shift = 7;
         while shift < u64::BITS {
             let byte = self.u8()?;
             value |= u64::from(byte & 0x7f) << shift;
@@ -114,7 +123,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A varint that counts something in memory.
-    #[inline]
+    #[inline(always)]
     pub fn usize(&mut self) -> Option<usize> {
         self.varint()?.try_into().ok()
     }

@@ -1,0 +1,55 @@
+//! Carrying out a merge. It streams: memory holds a block for each run, and one unfinished table.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{NewTables, Task};
+use crate::entry::Sequence;
+use crate::error::Result;
+use crate::iter::{Cursor, Direction, Merge, Survivors};
+use crate::key::{self, KeySpan};
+use crate::table::Purpose;
+use crate::version::{RunCursor, Version};
+
+/// A merge looks this often whether to give up, so a small one always finishes.
+const ENTRIES_BETWEEN_CHECKS: u64 = 4096;
+
+/// Writes what survives of the task's tables to `output`. Gives false if it was told to `give_up`.
+pub(crate) fn merge_tables(
+    task: &Task,
+    version: &Arc<Version>,
+    snapshots: &[Sequence],
+    output: &mut NewTables,
+    give_up: &AtomicBool,
+) -> Result<bool> {
+    let (all, forward) = (KeySpan::default(), Direction::Forward);
+    let mut cursors: Vec<Box<dyn Cursor>> = Vec::new();
+    for input in task.inputs.iter().filter(|(_, tables)| !tables.is_empty()) {
+        cursors.push(Box::new(RunCursor::new(
+            version,
+            input.clone(),
+            &all,
+            forward,
+            Purpose::Merge,
+        )?));
+    }
+    let mut entries = Merge::new(cursors, forward);
+    let mut survivors = Survivors::new(snapshots);
+    let older_runs = &version.runs[task.target() + 1..];
+    let mut count = 0;
+    while let Some(entry) = entries.entry() {
+        let may_hide_older = || {
+            older_runs.iter().any(|run| run.table_for(entry.key, key::head(entry.key)).is_some())
+        };
+        if survivors.keeps(entry, may_hide_older) {
+            output.add(entry)?;
+        }
+        entries.advance()?;
+        count += 1;
+        if count % ENTRIES_BETWEEN_CHECKS == 0 && give_up.load(Relaxed) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,1 @@
+//! Crashes and failures on the simulated disk.

@@ -1,0 +1,42 @@
+//! Reading a whole store back from disk, to find damage before a look-up does.
+
+use super::Db;
+use crate::error::{Error, Result};
+use crate::table::Table;
+use crate::version::Manifest;
+use crate::wal::LogChain;
+
+impl Db {
+    /// Reads every file, and checks every checksum, the order of the keys, and that each index
+    /// leads to each key and each filter admits it. Reads and writes go on meanwhile.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = skipstone::Db::open(dir.path())?;
+    /// db.put("oslo", "NO")?;
+    /// db.flush()?;
+    /// db.verify()?;
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    pub fn verify(&self) -> Result<()> {
+        // Only in the synced part of a log can damage be told from a write in progress.
+        match self.sync() {
+            Ok(()) | Err(Error::ReadOnly { .. } | Error::Poisoned { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        let (store, folder) = (self.store(), self.store().folder());
+        let committing = store.committing.lock();
+        LogChain::read(folder, &folder.list()?.ours, Manifest::load(folder)?.first_log)?;
+        drop(committing);
+
+        let version = store.view.load().version.clone();
+        for run in &version.runs {
+            run.check_order()?;
+            for table in &run.tables {
+                // Opened afresh, so that what is checked is the file, and not our memory of it.
+                Table::open(&store.tables.home, table.number)?.verify()?;
+            }
+        }
+        Ok(())
+    }
+}

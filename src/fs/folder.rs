@@ -1,0 +1,235 @@
+//! A store's folder and its files: [`Fs`], with errors that name the file.
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{FileName, Fs, Lock, ReadFile, ReadMode, WriteFile};
+use crate::error::{Error, Result};
+
+/// Names that a folder may hold and still count as empty: a fresh volume's, a file browser's, and
+/// the lock file of systems that can't lock a folder.
+const HARMLESS: [&str; 3] = ["lost+found", ".DS_Store", super::real::LOCK_FILE];
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |cause| Error::Io { action, path: path.into(), cause }
+}
+
+/// Lets no sync succeed after one has failed. The kernel may report a lost write only once, and to
+/// only one of several threads.
+#[derive(Default)]
+struct NoRetry {
+    failed: Mutex<bool>,
+}
+
+impl NoRetry {
+    fn sync(&self, path: &Path, sync: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        let mut has_failed = self.failed.lock();
+        let result =
+            if *has_failed { Err(io::Error::other("an earlier sync failed")) } else { sync() };
+        *has_failed = result.is_err();
+        result.map_err(failed("sync", path))
+    }
+}
+
+pub(crate) struct Folder {
+    fs: Arc<dyn Fs>,
+    path: PathBuf,
+    no_retry: NoRetry,
+}
+
+/// What a folder holds, in order of name.
+pub(crate) struct Listing {
+    pub ours: Vec<FileName>,
+    pub foreign: Vec<OsString>,
+}
+
+impl Listing {
+    pub fn is_empty(&self) -> bool {
+        self.ours.is_empty() && self.foreign.is_empty()
+    }
+}
+
+impl Folder {
+    /// Touches no file. The path is made absolute, as the program may change its directory.
+    pub fn new(fs: Arc<dyn Fs>, path: &Path) -> Result<Self> {
+        let path = std::path::absolute(path).map_err(failed("open", path))?;
+        Ok(Self { fs, path, no_retry: NoRetry::default() })
+    }
+
+    /// Another folder on the same file system.
+    pub fn other(&self, path: &Path) -> Result<Self> {
+        Self::new(self.fs.clone(), path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn path_of(&self, name: FileName) -> PathBuf {
+        self.path.join(name.to_string())
+    }
+
+    /// Makes the folder and its missing parents. The parents are durable on return; the folder is
+    /// after [`Self::sync_parent`].
+    pub fn make(&self) -> Result<()> {
+        let mut result = self.fs.create_folder(&self.path);
+        if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            && let Some(parent) = self.path.parent()
+        {
+            let parent = self.other(parent)?;
+            parent.make()?;
+            parent.sync_parent()?;
+            result = self.fs.create_folder(&self.path);
+        }
+        match result {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            result => result.map_err(failed("create", &self.path)),
+        }
+    }
+
+    pub fn sync_parent(&self) -> Result<()> {
+        self.path.parent().map_or(Ok(()), |parent| self.other(parent)?.sync())
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.no_retry.sync(&self.path, || self.fs.sync_folder(&self.path))
+    }
+
+    pub fn lock(&self, shared: bool) -> Result<Lock> {
+        self.fs.lock(&self.path, shared).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock => Error::Locked { path: self.path.clone() },
+            _ => failed("open a store in", &self.path)(error),
+        })
+    }
+
+    pub fn list(&self) -> Result<Listing> {
+        let mut listing = Listing { ours: Vec::new(), foreign: Vec::new() };
+        for name in self.fs.list(&self.path).map_err(failed("list", &self.path))? {
+            match FileName::parse(&name) {
+                Some(ours) => listing.ours.push(ours),
+                None if HARMLESS.iter().any(|harmless| name == *harmless) => {}
+                None => listing.foreign.push(name),
+            }
+        }
+        listing.ours.sort();
+        listing.foreign.sort();
+        Ok(listing)
+    }
+
+    pub fn create(&self, name: FileName) -> Result<FileWriter> {
+        let path = self.path_of(name);
+        let file = self.fs.create(&path).map_err(failed("create", &path))?;
+        Ok(FileWriter { file, path, no_retry: NoRetry::default() })
+    }
+
+    pub fn reopen(&self, name: FileName) -> Result<FileWriter> {
+        let path = self.path_of(name);
+        let file = self.fs.reopen(&path).map_err(failed("open", &path))?;
+        Ok(FileWriter { file, path, no_retry: NoRetry::default() })
+    }
+
+    pub fn open(&self, name: FileName, mode: ReadMode) -> Result<FileReader> {
+        self.open_path(self.path_of(name), mode)
+    }
+
+    pub fn open_path(&self, path: PathBuf, mode: ReadMode) -> Result<FileReader> {
+        let file = self.fs.open(&path, mode).map_err(failed("open", &path))?;
+        Ok(FileReader { len: file.len(), file, path })
+    }
+
+    pub fn rename(&self, from: FileName, to: FileName) -> Result<()> {
+        let from = self.path_of(from);
+        self.fs.rename(&from, &self.path_of(to)).map_err(failed("rename", &from))
+    }
+
+    pub fn remove(&self, name: FileName) -> Result<()> {
+        let path = self.path_of(name);
+        self.fs.remove(&path).map_err(failed("remove", &path))
+    }
+
+    /// Removes a file that nothing refers to. If that fails, the next open tries again.
+    pub fn discard(&self, name: FileName) {
+        if let Err(error) = self.remove(name) {
+            log::warn!("{error}");
+        }
+    }
+
+    /// Puts a finished file in `target` too: a hard link where that works, else a synced copy.
+    pub fn share(&self, name: FileName, target: &Folder) -> Result<()> {
+        const CHUNK_BYTES: u64 = 1 << 20;
+        if self.fs.hard_link(&self.path_of(name), &target.path_of(name)).is_ok() {
+            return Ok(());
+        }
+        let (from, to) = (self.open(name, ReadMode::Pread)?, target.create(name)?);
+        for offset in (0..from.len()).step_by(CHUNK_BYTES as usize) {
+            to.write_at(offset, &from.read_at(offset, CHUNK_BYTES.min(from.len() - offset))?)?;
+        }
+        to.sync()
+    }
+}
+
+pub(crate) struct FileWriter {
+    file: Box<dyn WriteFile>,
+    path: PathBuf,
+    no_retry: NoRetry,
+}
+
+impl FileWriter {
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.file.write_at(offset, bytes).map_err(failed("write", &self.path))
+    }
+
+    pub fn truncate(&self, len: u64) -> Result<()> {
+        self.file.truncate(len).map_err(failed("truncate", &self.path))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.no_retry.sync(&self.path, || self.file.sync())
+    }
+}
+
+pub(crate) struct FileReader {
+    file: Box<dyn ReadFile>,
+    len: u64,
+    path: PathBuf,
+}
+
+impl FileReader {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Checks the range first, so a damaged length can't cause a huge allocation.
+    #[inline]
+    pub fn read_at(&self, offset: u64, len: u64) -> Result<Cow<'_, [u8]>> {
+        let cut_short = || self.damaged(offset, "the file ends too soon");
+        let inside = offset.checked_add(len).is_some_and(|end| end <= self.len);
+        let len = usize::try_from(len).ok().filter(|_| inside).ok_or_else(cut_short)?;
+        self.file.read_at(offset, len).map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof => cut_short(),
+            _ => failed("read", &self.path)(error),
+        })
+    }
+
+    pub fn read_all(&self) -> Result<Vec<u8>> {
+        Ok(self.read_at(0, self.len)?.into_owned())
+    }
+
+    pub fn read_ahead(&self, offset: u64, len: u64) {
+        self.file.read_ahead(offset, len.min(self.len.saturating_sub(offset)) as usize);
+    }
+
+    #[cold]
+    pub fn damaged(&self, offset: u64, reason: &str) -> Error {
+        Error::corruption(&self.path, offset, reason)
+    }
+}

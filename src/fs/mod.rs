@@ -1,0 +1,69 @@
+//! The one seam to the disk. The library touches files only through [`Fs`], so that tests can put
+//! a disk behind it that crashes and fails.
+
+mod folder;
+mod names;
+mod real;
+#[cfg(test)]
+pub(crate) mod sim;
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+
+pub(crate) use folder::{FileReader, FileWriter, Folder, Listing};
+pub(crate) use names::FileName;
+pub(crate) use real::RealFs;
+
+/// How tables are read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReadMode {
+    /// Tables are mapped into memory, and read in place. This is fastest, but a device error, or a
+    /// table cut short by another program, ends the process with `SIGBUS`.
+    #[default]
+    Mmap,
+    /// Each block is one system call, and a device error is an [`Error::Io`](crate::Error::Io).
+    Pread,
+}
+
+/// Holds a folder's lock until dropped.
+pub(crate) type Lock = Box<dyn Any + Send + Sync>;
+
+/// A file system. Nothing that these calls change is durable until it is synced: a file's bytes by
+/// [`WriteFile::sync`], and a folder's entries by [`Fs::sync_folder`].
+pub(crate) trait Fs: Send + Sync {
+    /// Fails if the parent is missing (`NotFound`) or the name is taken (`AlreadyExists`).
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>>;
+    /// Fails at once with `WouldBlock` if another holder is in the way, even in this process.
+    fn lock(&self, folder: &Path, shared: bool) -> io::Result<Lock>;
+    fn sync_folder(&self, folder: &Path) -> io::Result<()>;
+    /// Fails if the name is taken.
+    fn create(&self, path: &Path) -> io::Result<Box<dyn WriteFile>>;
+    /// Opens an existing file for writing.
+    fn reopen(&self, path: &Path) -> io::Result<Box<dyn WriteFile>>;
+    fn open(&self, path: &Path, mode: ReadMode) -> io::Result<Box<dyn ReadFile>>;
+    /// Replaces `to` atomically.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+}
+
+pub(crate) trait WriteFile: Send + Sync {
+    /// On failure, some of the bytes may have been written.
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn truncate(&self, len: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+}
+
+pub(crate) trait ReadFile: Send + Sync {
+    /// The length when the file was opened.
+    fn len(&self) -> u64;
+    /// Exactly `len` bytes, borrowed if the file is mapped. They lie within [`Self::len`].
+    fn read_at(&self, offset: u64, len: usize) -> io::Result<Cow<'_, [u8]>>;
+    /// A hint that these bytes will soon be read.
+    fn read_ahead(&self, _offset: u64, _len: usize) {}
+}

@@ -1,0 +1,3 @@
+//! Unstable: lets this repository's benches and fuzz targets reach inside. Any release may change it.
+
+pub mod fuzz;

@@ -1,0 +1,68 @@
+//! Comparing keys quickly.
+//!
+//! A key's *head* is its first eight bytes as a big-endian number, padded with zeros. Keys with
+//! different heads are ordered as their heads are, so most comparisons follow no pointer.
+
+#[inline]
+pub(crate) fn head(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(&bytes) => u64::from_be_bytes(bytes),
+        None => key.iter().zip((0..8).rev()).map(|(&byte, at)| u64::from(byte) << (8 * at)).sum(),
+    }
+}
+
+#[inline]
+pub(crate) fn common_prefix_len(a: &[u8], b: &[u8]) -> usize {
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let whole = 8 * words.take_while(|(a, b)| a == b).count();
+    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+}
+
+/// How many of the sorted keys with these `heads` come before a target. `is_before(i)` is asked
+/// only about keys whose head is the target's.
+#[inline]
+pub(crate) fn count_before(heads: &[u64], target: u64, is_before: impl Fn(usize) -> bool) -> usize {
+    let mut low = heads.partition_point(|&head| head < target);
+    if heads.get(low) != Some(&target) {
+        return low;
+    }
+    let mut high = low + heads[low..].partition_point(|&head| head == target);
+    while low < high {
+        let middle = low.midpoint(high);
+        if is_before(middle) { low = middle + 1 } else { high = middle }
+    }
+    low
+}
+
+/// The keys from `start` up to but not including `end`.
+#[derive(Clone, Debug, Default)]
+pub struct KeySpan {
+    pub(crate) start: Vec<u8>,
+    pub(crate) end: Option<Vec<u8>>,
+}
+
+impl KeySpan {
+    pub(crate) fn of_prefix(prefix: &[u8]) -> Self {
+        let end = prefix.iter().rposition(|&byte| byte < u8::MAX).map(|last| {
+            let mut end = prefix[..=last].to_vec();
+            end[last] += 1;
+            end
+        });
+        Self { start: prefix.to_vec(), end }
+    }
+
+    #[inline]
+    pub(crate) fn starts_after(&self, key: &[u8]) -> bool {
+        !self.start.is_empty() && key < self.start.as_slice()
+    }
+
+    #[inline]
+    pub(crate) fn ends_before(&self, key: &[u8]) -> bool {
+        self.end.as_deref().is_some_and(|end| end <= key)
+    }
+}
+
+/// The least key that is greater than `key`.
+pub(crate) fn successor(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}

@@ -1,0 +1,184 @@
+//! Reading a data block.
+//!
+//! ```text
+//! block   groups | padding | offset of each group u16 | group count u16 | padding length u16
+//! group   for each entry: bytes shared with the key before it, varint | entry with the rest of the key
+//! ```
+//!
+//! A group's first key is whole, so a search bisects the groups and then walks through one. Methods
+//! give `None` for a malformed block.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use crate::codec::Reader;
+use crate::entry::{Entry, Sequence};
+use crate::key::common_prefix_len;
+
+/// What a block holds of a key, for a reader at some point in time.
+pub(crate) enum Found<'a> {
+    /// The version that the reader sees: a value, or `None` for a tombstone.
+    Version(Option<&'a [u8]>),
+    /// Only versions written after that time.
+    TooNew,
+    Nothing,
+}
+
+impl<'a> Found<'a> {
+    #[inline]
+    pub fn version(&self) -> Option<Option<&'a [u8]>> {
+        match *self {
+            Self::Version(value) => Some(value),
+            Self::TooNew | Self::Nothing => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    groups: &'a [u8],
+    offsets: &'a [[u8; 2]],
+}
+
+/// The next entry of a group: the bytes that its key shares, and the entry with the rest.
+#[inline(always)]
+fn next_entry<'a>(group: &mut Reader<'a>) -> Option<(usize, Entry<'a>)> {
+    Some((group.usize()?, Entry::decode(group)?))
+}
+
+impl<'a> Block<'a> {
+    #[inline]
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (rest, &padding) = bytes.split_last_chunk()?;
+        let (rest, &count) = rest.split_last_chunk()?;
+        let [padding, count] = [padding, count].map(|field| usize::from(u16::from_le_bytes(field)));
+        let (rest, offsets) = rest.split_at(rest.len().checked_sub(2 * count)?);
+        let groups = &rest[..rest.len().checked_sub(padding)?];
+        (count > 0).then_some(Self { groups, offsets: offsets.as_chunks().0 })
+    }
+
+    pub fn group_count(&self) -> usize {
+        self.offsets.len()
+    }
+
+    #[inline]
+    fn group_span(&self, group: usize) -> Range<usize> {
+        let offset = |bytes: &[u8; 2]| usize::from(u16::from_le_bytes(*bytes));
+        offset(&self.offsets[group])..self.offsets.get(group + 1).map_or(self.groups.len(), offset)
+    }
+
+    /// The last group whose first key is not greater than `key`, or else the first group.
+    #[inline]
+    pub fn group_for(&self, key: &[u8]) -> Option<usize> {
+        let (mut group, mut candidates) = (0, self.group_count());
+        while candidates > 1 {
+            let middle = group + candidates / 2;
+            let (_, first) = next_entry(&mut Reader(self.groups.get(self.group_span(middle))?))?;
+            group = if first.key <= key { middle } else { group };
+            candidates -= candidates / 2;
+        }
+        Some(group)
+    }
+
+    /// Searches without rebuilding any key. `matched` is how much of `key` the previous entry had;
+    /// an entry that shares more with that one is still too small, and one that shares less is past.
+    #[inline]
+    pub fn find(&self, key: &[u8], sequence: Sequence) -> Option<Found<'a>> {
+        let mut group = Reader(self.groups.get(self.group_span(self.group_for(key)?))?);
+        let (mut matched, mut found) = (0, Found::Nothing);
+        while !group.is_empty() {
+            let (shared, entry) = next_entry(&mut group)?;
+            match shared.cmp(&matched) {
+                Ordering::Greater => continue,
+                Ordering::Less => break,
+                Ordering::Equal => {}
+            }
+            let common = common_prefix_len(entry.key, &key[matched..]);
+            matched += common;
+            match entry.key.get(common).cmp(&key.get(matched)) {
+                Ordering::Less => {}
+                Ordering::Greater => break,
+                Ordering::Equal if entry.sequence > sequence => found = Found::TooNew,
+                Ordering::Equal => return Some(Found::Version(entry.value)),
+            }
+        }
+        Some(found)
+    }
+
+    /// Decodes a group into `into`, whose memory is reused.
+    pub fn decode_group(&self, group: usize, into: &mut Group) -> Option<()> {
+        let span = self.group_span(group);
+        let mut reader = Reader(self.groups.get(span.clone())?);
+        into.keys.clear();
+        into.entries.clear();
+        let mut key = 0..0;
+        while !reader.is_empty() {
+            let (shared, entry) = next_entry(&mut reader)?;
+            if shared > key.len() {
+                return None;
+            }
+            if shared < key.len() || !entry.key.is_empty() {
+                let start = into.keys.len();
+                into.keys.extend_from_within(key.start..key.start + shared);
+                into.keys.extend_from_slice(entry.key);
+                key = start..into.keys.len();
+            }
+            let value = entry.value.map(|value| {
+                let start = value.as_ptr().addr() - self.groups.as_ptr().addr();
+                start..start + value.len()
+            });
+            into.entries.push(Decoded { key: key.clone(), value, sequence: entry.sequence });
+            if into.keys.len() > Group::MOST_KEY_BYTES {
+                return None;
+            }
+        }
+        (!into.entries.is_empty()).then_some(())
+    }
+
+    /// Visits every entry in order.
+    pub fn for_each(&self, mut visit: impl FnMut(Entry)) -> Option<()> {
+        let mut decoded = Group::default();
+        for group in 0..self.group_count() {
+            self.decode_group(group, &mut decoded)?;
+            (0..decoded.len()).for_each(|index| visit(decoded.entry(index, self.groups)));
+        }
+        Some(())
+    }
+}
+
+/// One group with its keys rebuilt, so that it can be walked in either direction.
+#[derive(Default)]
+pub(crate) struct Group {
+    keys: Vec<u8>,
+    entries: Vec<Decoded>,
+}
+
+struct Decoded {
+    key: Range<usize>,
+    /// Within the block.
+    value: Option<Range<usize>>,
+    sequence: Sequence,
+}
+
+impl Group {
+    /// No real group comes near this; a malformed one could otherwise ask for gigabytes.
+    const MOST_KEY_BYTES: usize = 1 << 20;
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// `block` is the block that the group was decoded from.
+    #[inline]
+    pub fn entry<'a>(&'a self, index: usize, block: &'a [u8]) -> Entry<'a> {
+        let Decoded { key, value, sequence } = &self.entries[index];
+        let value = value.clone().map(|value| &block[value]);
+        Entry { key: &self.keys[key.clone()], value, sequence: *sequence }
+    }
+
+    /// How many entries have a key less than `key`.
+    pub fn count_before(&self, key: &[u8]) -> usize {
+        self.entries.partition_point(|entry| &self.keys[entry.key.clone()] < key)
+    }
+}

@@ -1,0 +1,128 @@
+//! The end of a table, which lists its sections.
+//!
+//! ```text
+//! footer   sealed(list) | length of the sealed list u32 | stamp
+//! list     for each section: kind u8 | required u8 | offset varint | length varint
+//! section  sealed(contents)
+//! ```
+//!
+//! A reader passes over a kind that it doesn't know, unless the section is required. So later
+//! releases can add, say, a range filter that older ones ignore, or range deletes that they refuse.
+
+use std::borrow::Cow;
+
+use byteorder::{ByteOrder, LittleEndian};
+use bytes::BufMut;
+
+use crate::codec::{
+    CRC_BYTES, FORMAT_VERSION, Reader, STAMP_BYTES, check_stamp, put_stamp, put_varint, seal,
+    unseal,
+};
+use crate::error::{Error, Result};
+use crate::fs::FileReader;
+
+pub(crate) const MAGIC: &[u8; 8] = b"SKIPSSST";
+const TAIL_BYTES: u64 = 4 + STAMP_BYTES as u64;
+
+pub(crate) const PROPERTIES: u8 = 1;
+pub(crate) const INDEX: u8 = 2;
+pub(crate) const BLOOM: u8 = 3;
+/// One section for each plane, in order.
+pub(crate) const RIBBON_PLANE: u8 = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Section {
+    pub kind: u8,
+    pub required: bool,
+    pub offset: u64,
+    /// With its checksum.
+    pub len: u64,
+}
+
+impl Section {
+    /// The contents, once their checksum is seen to match.
+    pub fn read<'a>(&self, file: &'a FileReader) -> Result<Cow<'a, [u8]>> {
+        read_sealed(file, self.offset, self.len)
+    }
+}
+
+fn read_sealed(file: &FileReader, offset: u64, len: u64) -> Result<Cow<'_, [u8]>> {
+    let mut bytes = file.read_at(offset, len)?;
+    unseal(&bytes).ok_or_else(|| file.damaged(offset, "a section's checksum is wrong"))?;
+    match &mut bytes {
+        Cow::Borrowed(bytes) => *bytes = &bytes[..bytes.len() - CRC_BYTES],
+        Cow::Owned(bytes) => bytes.truncate(bytes.len() - CRC_BYTES),
+    }
+    Ok(bytes)
+}
+
+pub(crate) struct Footer {
+    pub offset: u64,
+    pub sections: Vec<Section>,
+}
+
+impl Footer {
+    pub fn encode(sections: &[Section], out: &mut Vec<u8>) {
+        let start = out.len();
+        for section in sections {
+            out.extend([section.kind, section.required.into()]);
+            put_varint(out, section.offset);
+            put_varint(out, section.len);
+        }
+        seal(out, start);
+        out.put_u32_le((out.len() - start) as u32);
+        put_stamp(out, MAGIC);
+    }
+
+    pub fn read(file: &FileReader) -> Result<Self> {
+        let tail_offset = file.len().saturating_sub(TAIL_BYTES);
+        let tail = file.read_at(tail_offset, TAIL_BYTES)?;
+        check_stamp(&tail[4..], MAGIC, file.path(), tail_offset + 4)?;
+        let malformed = || file.damaged(tail_offset, "the footer is malformed");
+        let list_len = LittleEndian::read_u32(&tail).into();
+        let offset = tail_offset.checked_sub(list_len).ok_or_else(malformed)?;
+
+        let list = read_sealed(file, offset, list_len)?;
+        let mut reader = Reader(&list);
+        let mut sections: Vec<Section> = Vec::new();
+        while !reader.is_empty() {
+            let after = sections.last().map_or(0, |last| last.offset + last.len);
+            let section = decode_section(&mut reader, after, offset).ok_or_else(malformed)?;
+            if section.required && !(PROPERTIES..=RIBBON_PLANE).contains(&section.kind) {
+                let (path, supported) = (file.path().into(), FORMAT_VERSION);
+                return Err(Error::UnsupportedVersion { path, found: supported + 1, supported });
+            }
+            sections.push(section);
+        }
+        Ok(Self { offset, sections })
+    }
+
+    pub fn of_kind(&self, kind: u8) -> impl Iterator<Item = &Section> {
+        self.sections.iter().filter(move |section| section.kind == kind)
+    }
+
+    /// Reads and decodes the first section of a kind that every table has.
+    pub fn decode<T>(
+        &self,
+        file: &FileReader,
+        kind: u8,
+        decode: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<T> {
+        let missing = || file.damaged(self.offset, "the footer lacks a section");
+        let section = self.of_kind(kind).next().ok_or_else(missing)?;
+        decode(&section.read(file)?)
+            .ok_or_else(|| file.damaged(section.offset, "a section is malformed"))
+    }
+}
+
+/// The next section, if it lies between `after` and `before`.
+fn decode_section(reader: &mut Reader, after: u64, before: u64) -> Option<Section> {
+    let (kind, required) = (reader.u8()?, reader.u8()? != 0);
+    let (offset, len) = (reader.varint()?, reader.varint()?);
+    (after <= offset && offset.checked_add(len)? <= before).then_some(Section {
+        kind,
+        required,
+        offset,
+        len,
+    })
+}

@@ -1,0 +1,28 @@
+//! A table (SSTable): an immutable file of entries in key order, with a filter and an index.
+//!
+//! ```text
+//! data blocks | filter | index | properties | footer
+//! ```
+//!
+//! Data blocks and the footer describe themselves; the footer lists the sections between them.
+//! Everything carries a CRC32, checked each time it is read from the file. All versions of one key
+//! lie in one block, so a look-up reads one block at most.
+
+pub(crate) mod block;
+mod block_builder;
+mod cache;
+mod cursor;
+pub(crate) mod footer;
+pub(crate) mod frame;
+mod index;
+mod properties;
+mod reader;
+mod verify;
+mod writer;
+
+pub(crate) use block::Found;
+pub(crate) use cursor::{Purpose, TableCursor};
+pub use frame::Compression;
+pub(crate) use properties::Properties;
+pub(crate) use reader::{FetchedBlock, Table, TableHome};
+pub(crate) use writer::TableWriter;

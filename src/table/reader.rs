@@ -1,0 +1,183 @@
+//! An open table: its properties and index in memory, and the way to its blocks and filter.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::block::{Block, Found};
+use super::cache::{self, BlockCache};
+use super::footer::{self, Footer};
+use super::index::Index;
+use super::{Compression, Properties, frame};
+use crate::codec::CRC_BYTES;
+use crate::counters::{Counter, Counters};
+use crate::entry::Sequence;
+use crate::error::{Error, Result};
+use crate::filter::bloom::LineBloom;
+use crate::filter::in_table::TableFilter;
+use crate::filter::ribbon::{Ribbon, SEED_BYTES};
+use crate::fs::{FileName, FileReader, Folder, ReadMode};
+
+/// What the tables of one store share.
+pub(crate) struct TableHome {
+    pub folder: Folder,
+    pub counters: Counters,
+    read_mode: ReadMode,
+    cache: Option<BlockCache>,
+}
+
+impl TableHome {
+    pub fn new(folder: Folder, read_mode: ReadMode, cache_bytes: usize) -> Arc<Self> {
+        Arc::new(Self {
+            folder,
+            counters: Counters::new(),
+            read_mode,
+            cache: cache::new(cache_bytes),
+        })
+    }
+
+    pub fn cached_bytes(&self) -> u64 {
+        self.cache.as_ref().map_or(0, BlockCache::weight)
+    }
+}
+
+pub(crate) struct Table {
+    pub number: u64,
+    pub properties: Properties,
+    pub index: Index,
+    pub footer: Footer,
+    pub file: FileReader,
+    pub home: Arc<TableHome>,
+}
+
+/// A data block whose checksum was right.
+pub(crate) struct FetchedBlock<'a> {
+    table: &'a Table,
+    pub index: usize,
+    /// False if it came from the block cache.
+    pub was_read: bool,
+    bytes: BlockBytes<'a>,
+}
+
+enum BlockBytes<'a> {
+    InMap(&'a [u8]),
+    Shared(Bytes),
+}
+
+impl Table {
+    /// Reads the footer, properties and index, but not the filter.
+    pub fn open(home: &Arc<TableHome>, number: u64) -> Result<Self> {
+        Self::open_path(home, number, home.folder.path_of(FileName::Table(number)))
+    }
+
+    pub fn open_path(home: &Arc<TableHome>, number: u64, path: PathBuf) -> Result<Self> {
+        let file = home.folder.open_path(path, home.read_mode)?;
+        let footer = Footer::read(&file)?;
+        let properties = footer.decode(&file, footer::PROPERTIES, Properties::decode)?;
+        let index = footer.decode(&file, footer::INDEX, |bytes| {
+            Index::decode(bytes, &properties.first_key, &properties.last_key)
+        })?;
+        Ok(Self { number, properties, index, footer, file, home: home.clone() })
+    }
+
+    /// The file's length.
+    pub fn bytes(&self) -> u64 {
+        self.file.len()
+    }
+
+    /// If the filter is a Ribbon: the memory that one plane takes, and how many are stored.
+    pub fn ribbon_planes(&self) -> Option<(u64, usize)> {
+        let first = self.footer.of_kind(footer::RIBBON_PLANE).next()?;
+        let bytes = first.len.saturating_sub(SEED_BYTES + CRC_BYTES as u64);
+        Some((bytes.max(1), self.footer.of_kind(footer::RIBBON_PLANE).count()))
+    }
+
+    /// Reads the filter: all of a Bloom filter, or up to so many planes of a Ribbon.
+    pub fn load_filter(&self, planes: usize) -> Result<Option<TableFilter>> {
+        if self.footer.of_kind(footer::BLOOM).next().is_some() {
+            let bloom = self.footer.decode(&self.file, footer::BLOOM, LineBloom::decode)?;
+            return Ok(Some(TableFilter::Bloom(bloom)));
+        }
+        let sections = || self.footer.of_kind(footer::RIBBON_PLANE).take(planes);
+        let Some(first) = sections().next() else { return Ok(None) };
+        let stored = sections().map(|plane| plane.read(&self.file)).collect::<Result<Vec<_>>>()?;
+        let malformed = || self.file.damaged(first.offset, "the filter is malformed");
+        Ok(Some(TableFilter::Ribbon(Ribbon::decode(&stored).ok_or_else(malformed)?)))
+    }
+
+    /// A block from the cache, or else from the file; then `keep` says whether to cache it.
+    #[inline]
+    pub fn fetch_block(&self, index: usize, keep: bool) -> Result<FetchedBlock<'_>> {
+        let home = &*self.home;
+        let in_place =
+            home.read_mode == ReadMode::Mmap && self.properties.compression == Compression::None;
+        let Some(cache) = home.cache.as_ref().filter(|_| !in_place) else {
+            return self.read_block(index);
+        };
+        let key = (self.number, index);
+        if let Some(bytes) = if keep { cache.get(&key) } else { cache.peek(&key) } {
+            home.counters.add(Counter::CacheHits, 1);
+            let bytes = BlockBytes::Shared(bytes);
+            return Ok(FetchedBlock { table: self, index, was_read: false, bytes });
+        }
+        home.counters.add(Counter::CacheMisses, 1);
+        let block = self.read_block(index)?;
+        if keep && let BlockBytes::Shared(bytes) = &block.bytes {
+            cache.insert(key, bytes.clone());
+        }
+        Ok(block)
+    }
+
+    /// A block from the file or its map, past the cache.
+    #[inline]
+    pub fn read_block(&self, index: usize) -> Result<FetchedBlock<'_>> {
+        let span = self.index.span(index);
+        let damaged = || self.file.damaged(span.start, "a data block's checksum is wrong");
+        let bytes = match self.file.read_at(span.start, span.end - span.start)? {
+            Cow::Borrowed(frame) => match frame::decode(frame).ok_or_else(damaged)? {
+                Cow::Borrowed(block) => BlockBytes::InMap(block),
+                Cow::Owned(block) => BlockBytes::Shared(block.into()),
+            },
+            Cow::Owned(frame) => {
+                let frame = Bytes::from(frame);
+                BlockBytes::Shared(match frame::decode(&frame).ok_or_else(damaged)? {
+                    Cow::Borrowed(block) => frame.slice_ref(block),
+                    Cow::Owned(block) => block.into(),
+                })
+            }
+        };
+        Ok(FetchedBlock { table: self, index, was_read: true, bytes })
+    }
+
+    #[cold]
+    pub fn malformed_block(&self, index: usize) -> Error {
+        self.file.damaged(self.index.span(index).start, "a data block is malformed")
+    }
+}
+
+impl FetchedBlock<'_> {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.bytes {
+            BlockBytes::InMap(bytes) => bytes,
+            BlockBytes::Shared(bytes) => bytes,
+        }
+    }
+
+    /// Copies a block that lies in a map, so that it can outlive the borrow of its table.
+    pub fn into_shared(self) -> Bytes {
+        match self.bytes {
+            BlockBytes::InMap(bytes) => Bytes::copy_from_slice(bytes),
+            BlockBytes::Shared(bytes) => bytes,
+        }
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8], sequence: Sequence) -> Result<Found<'_>> {
+        Block::parse(self.bytes())
+            .and_then(|block| block.find(key, sequence))
+            .ok_or_else(|| self.table.malformed_block(self.index))
+    }
+}

@@ -1,0 +1,56 @@
+//! Checking a whole table against itself.
+
+use std::cmp::Reverse;
+
+use super::block::Block;
+use super::{Properties, Table};
+use crate::entry::Entry;
+use crate::error::Result;
+use crate::filter::hash::{key_hash, prefix_hash};
+
+impl Table {
+    /// Reads every byte, and checks the checksums, the order, the counts, that the index leads to
+    /// each key, and that the filter admits it.
+    pub fn verify(&self) -> Result<()> {
+        for section in &self.footer.sections {
+            section.read(&self.file)?;
+        }
+        let filter = self.load_filter(usize::MAX)?;
+        let admits = |hash| filter.as_ref().is_none_or(|filter| filter.may_contain(hash));
+        let Properties { filter_items, compression, prefix_rule, .. } = self.properties;
+        let mut seen = Properties { filter_items, compression, prefix_rule, ..Default::default() };
+        let mut last_sequence = 0;
+
+        for index in 0..self.index.block_count() {
+            let mut fault = None;
+            let mut check = |entry: Entry| {
+                let is_first = seen.entries == 0;
+                let last = (seen.last_key.as_slice(), Reverse(last_sequence));
+                let prefix = prefix_rule.and_then(|rule| rule.of(entry.key));
+                if !is_first && last >= (entry.key, Reverse(entry.sequence)) {
+                    fault = Some("a data block's entries are out of order");
+                } else if self.index.block_for(entry.key) != index {
+                    fault = Some("the index doesn't lead to a key in this block");
+                } else if !admits(key_hash(entry.key))
+                    || !prefix.map(prefix_hash).is_none_or(admits)
+                {
+                    fault = Some("the filter denies a key in this block");
+                }
+                seen.count(entry, is_first || entry.key != seen.last_key);
+                last_sequence = entry.sequence;
+            };
+            Block::parse(self.read_block(index)?.bytes())
+                .and_then(|block| block.for_each(&mut check))
+                .ok_or_else(|| self.malformed_block(index))?;
+            if let Some(fault) = fault {
+                return Err(self.file.damaged(self.index.span(index).start, fault));
+            }
+        }
+        if seen != self.properties {
+            return Err(self
+                .file
+                .damaged(self.footer.offset, "the properties don't match the entries"));
+        }
+        Ok(())
+    }
+}
