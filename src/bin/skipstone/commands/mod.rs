@@ -1,10 +1,79 @@
-//! Not built yet.
+//! The commands that read and write a store.
 
+mod encoding;
+mod explain;
+mod keys;
+mod load;
+mod scan;
 pub mod settings;
+mod stats;
+pub mod store;
+mod upkeep;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Store a value under a key, creating the store if there is none
+    Put(keys::Put),
+    /// Print a key's value, or exit with 1 if it has none
+    Get(keys::Get),
+    /// Remove a key
+    Delete(keys::Delete),
+    /// Print keys and values in key order
+    Scan(scan::Args),
+    /// Store the rows of a text or CSV file, creating the store if there is none
+    Load(load::Args),
+    /// Show a look-up step by step: each table's range check, filter and block read
+    Explain(explain::Args),
+    /// Print a store's settings, runs and memory
+    Stats(stats::Args),
+    /// Turn the memtable into a table
+    Flush(upkeep::Rewrite),
+    /// Merge all tables into one run, under the current settings
+    Compact(upkeep::Rewrite),
+    /// Check every checksum, key order and filter
+    Verify(upkeep::Verify),
+    /// Make a consistent copy that opens alone
+    Checkpoint(upkeep::Checkpoint),
+}
 
-pub fn run(_: Command) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("this command is not built yet")
+pub fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Get(args) => return keys::get(args),
+        Command::Put(args) => keys::put(args),
+        Command::Delete(args) => keys::delete(args),
+        Command::Scan(args) => scan::run(args),
+        Command::Load(args) => load::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Stats(args) => stats::run(args),
+        Command::Flush(args) => upkeep::flush(args),
+        Command::Compact(args) => upkeep::compact(args),
+        Command::Verify(args) => upkeep::verify(args),
+        Command::Checkpoint(args) => upkeep::checkpoint(args),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+/// How a command prints its report.
+#[derive(clap::Args)]
+struct Format {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    fn print(&self, text: &str, json: serde_json::Value) -> Result<()> {
+        let report = if self.json { &format!("{json:#}") } else { text.trim_end() };
+        Ok(writeln!(io::stdout(), "{report}")?)
+    }
+}
+
+/// Such as "1 row" or "1,200 rows".
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }

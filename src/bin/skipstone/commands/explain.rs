@@ -1,0 +1,61 @@
+//! `explain`: one real look-up, step by step.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use skipstone::{Explanation, Outcome, Step, TableStep};
+
+use super::Format;
+use super::keys::Target;
+use super::store::FilterUse;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Show the bits that each Bloom filter probed
+    #[arg(long)]
+    bits: bool,
+    #[command(flatten)]
+    filters: FilterUse,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let key = args.target.key()?;
+    let explanation = args.filters.read(&args.target.dir)?.explain(key)?;
+    let text = if args.bits { format!("{explanation:#}") } else { explanation.to_string() };
+    args.format.print(&text, to_json(&explanation, args.bits))
+}
+
+fn to_json(explanation: &Explanation, with_bits: bool) -> Value {
+    let steps = explanation.steps.iter().filter_map(|step| match step {
+        Step::Table(table) => Some(table_json(table, with_bits)),
+        _ => None,
+    });
+    json!({
+        "found": explanation.value.is_some(),
+        "memtable_hit": matches!(explanation.steps.last(), Some(Step::Memtable { hit: true, .. })),
+        "block_reads": explanation.block_reads(),
+        "saved_reads": explanation.saved_reads(),
+        "tables": steps.collect::<Value>(),
+    })
+}
+
+fn table_json(table: &TableStep, with_bits: bool) -> Value {
+    // Each is the singular of its counter in `Stats`.
+    let outcome = match table.outcome {
+        Outcome::RangeSkip => "range_skip",
+        Outcome::FilterSkip => "filter_skip",
+        Outcome::FalsePositive => "false_positive",
+        Outcome::UnfilteredMiss => "unfiltered_miss",
+        Outcome::Hit => "table_hit",
+        _ => "other",
+    };
+    let mut step = json!({ "file": table.file, "outcome": outcome, "tombstone": table.tombstone });
+    if with_bits {
+        let probes = table.probes.iter().map(|probe| json!({ "bit": probe.bit, "set": probe.set }));
+        step["probes"] = probes.collect();
+    }
+    step
+}

@@ -1,0 +1,65 @@
+//! `stats`: a store's settings and shape. Counters of reads and writes start at each open, so only
+//! a program that keeps the store open has any to show.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use skipstone::{FilterPolicy, PrefixRule, RunStats, Stats};
+
+use super::settings::name;
+use super::{Format, store};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The store's folder
+    dir: PathBuf,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let stats = store::read(&args.dir)?.stats();
+    args.format.print(&stats.to_string(), to_json(&stats))
+}
+
+fn to_json(stats: &Stats) -> Value {
+    json!({
+        "filter": filter_json(stats.filter),
+        "compaction": name(stats.compaction),
+        "compression": name(stats.compression),
+        "tables": stats.tables,
+        "runs": stats.runs,
+        "table_bytes": stats.table_bytes,
+        "filter_bytes": stats.filter_bytes,
+        "index_bytes": stats.index_bytes,
+        "memtable_bytes": stats.memtable_bytes,
+        "predicted_false_positive_rate": stats.predicted_false_positive_rate(),
+        "by_run": stats.by_run.iter().map(run_json).collect::<Value>(),
+    })
+}
+
+fn filter_json(policy: FilterPolicy) -> Value {
+    let prefix = match policy.prefix {
+        Some(PrefixRule::Until { byte, nth }) => json!({ "byte": byte, "nth": nth }),
+        Some(PrefixRule::Len(len)) => json!({ "len": len }),
+        _ => Value::Null,
+    };
+    json!({
+        "kind": name(policy.kind),
+        "bits_per_key": policy.bits_per_key,
+        "max_bytes": policy.max_bytes,
+        "prefix": prefix,
+    })
+}
+
+fn run_json(run: &RunStats) -> Value {
+    json!({
+        "tables": run.tables,
+        "bytes": run.bytes,
+        "keys": run.keys,
+        "tombstones": run.tombstones,
+        "filter_bytes": run.filter_bytes,
+        "predicted_false_positive_rate": run.predicted_false_positive_rate,
+    })
+}

@@ -1,0 +1,98 @@
+//! `put`, `get`, `delete`, `scan` and `explain`.
+
+use std::io::Read;
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::Shell;
+
+#[test]
+fn get_prints_the_newest_value_or_exits_with_one() {
+    let shell = Shell::new();
+    for line in ["put db a 1", "put db b 2", "flush db", "put db a -3", "put db c ", "delete db b"]
+    {
+        assert_eq!(shell.ok(line), "");
+    }
+    assert_eq!(shell.ok("get db a"), "-3\n");
+    assert_eq!(shell.ok("get db c --no-filters"), "\n");
+    let missing = shell.run("get db b");
+    assert_eq!((missing.status.code(), missing.stdout, missing.stderr), (Some(1), vec![], vec![]));
+}
+
+#[test]
+fn hex_carries_any_bytes() {
+    let shell = Shell::new();
+    shell.ok("put db --hex 00FF 0a09");
+    shell.ok("put db --hex 01 ff");
+    assert_eq!(shell.ok("get db --hex 00ff"), "0a09\n");
+    assert_eq!(shell.run("get db \u{1}").stdout, b"\xff\n");
+    assert_eq!(shell.ok("scan db --hex --prefix 00ff --from 00"), "00ff\t0a09\n");
+    shell.fails("scan db --json", "add --hex");
+    shell.fails("put db --hex 0x01 02", "the key is not plain hex digits");
+    shell.fails("put db --hex 01 2", "the value is not plain hex digits");
+
+    shell.write("dump", shell.ok("scan db --hex"));
+    shell.ok("load copy dump --hex");
+    shell.ok("delete copy --hex 01");
+    assert_eq!(shell.ok("scan copy --hex"), "00ff\t0a09\n");
+}
+
+#[test]
+fn scan_meets_all_of_its_conditions() {
+    let shell = Shell::with_rows("c\nb2\na\t1\nb1\nb\n");
+    assert_eq!(shell.ok("scan db --limit 2"), "a\t1\nb\t\n");
+    assert_eq!(shell.ok("scan db --limit 1 --json"), "{\"key\":\"a\",\"value\":\"1\"}\n");
+    for (flags, expected) in [
+        ("--prefix b", "b b1 b2"),
+        ("--prefix b --reverse --limit 2", "b2 b1"),
+        ("--from b1", "b1 b2 c"),
+        ("--to b1 --reverse", "b a"),
+        ("--prefix b --from b1", "b1 b2"),
+        ("--prefix b --from a --to b2", "b b1"),
+        ("--prefix b --to z --reverse", "b2 b1 b"),
+        ("--from c --to a", ""),
+        ("--limit 0", ""),
+    ] {
+        let output = shell.ok(&format!("scan db {flags}"));
+        let keys: Vec<_> = output.lines().map(|line| line.split_once('\t').unwrap().0).collect();
+        assert_eq!(keys.join(" "), expected, "{flags}");
+    }
+}
+
+#[test]
+fn scan_leaves_quietly_when_its_reader_does() {
+    let shell = Shell::with_rows(&(0..20_000).map(|i| format!("{i:030}\n")).collect::<String>());
+    for line in ["scan db", "scan db --json"] {
+        let mut command = shell.command(line);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]));
+    }
+}
+
+#[test]
+fn explain_tells_what_each_run_did() {
+    let shell = Shell::new();
+    for rows in ["m\tfound\n", "a\nz\n", "x\n"] {
+        shell.write("rows", rows);
+        shell.ok("load db rows --compaction off");
+    }
+    let outcomes = |line| {
+        let report = shell.json(line);
+        assert_eq!(report["found"], true);
+        let steps = report["tables"].as_array().unwrap().iter();
+        json!([steps.map(|step| &step["outcome"]).collect::<Vec<_>>(), report["block_reads"]])
+    };
+    assert_eq!(outcomes("explain db m"), json!([["range_skip", "filter_skip", "table_hit"], 1]));
+    assert_eq!(
+        outcomes("explain db m --no-filters"),
+        json!([["range_skip", "unfiltered_miss", "table_hit"], 2])
+    );
+
+    let db = skipstone::Options::new().read_only(true).open(shell.path("db")).unwrap();
+    let explanation = db.explain("m").unwrap();
+    assert_eq!(shell.ok("explain db m").trim_end(), format!("{explanation}").trim_end());
+    assert_eq!(shell.ok("explain db m --bits").trim_end(), format!("{explanation:#}").trim_end());
+}

@@ -1,0 +1,60 @@
+//! `load`. The reader's own tests cover the ways to save a file.
+
+use std::fs::File;
+
+use crate::Shell;
+
+#[test]
+fn a_later_row_replaces_an_earlier_one() {
+    let shell = Shell::new();
+    shell.write("rows", "b\t1\n\na\nb\t2\n");
+    assert_eq!(shell.ok("load db rows"), "Stored 3 rows.\n");
+    assert_eq!(shell.ok("scan db"), "a\t\nb\t2\n");
+    assert_eq!(shell.json("load db rows")["rows"], 3);
+}
+
+#[test]
+fn csv_takes_one_column_or_the_row() {
+    let shell = Shell::new();
+    shell.write("rows", "Places\r\nNAME;Zip\r\n\"Vila; AD\";007\r\n");
+    shell.ok("load db rows --key name --value zip");
+    assert_eq!(shell.ok("scan db"), "Vila; AD\t007\n");
+    shell.ok("load db rows --key zip");
+    assert_eq!(shell.ok("get db 007"), "{\"NAME\":\"Vila; AD\",\"Zip\":\"007\"}\n");
+}
+
+#[test]
+fn the_bundled_places_load_gzipped_from_stdin() {
+    let shell = Shell::new();
+    let places = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/data/places.tsv.gz")).unwrap();
+    let output = shell.command("load db -").stdin(places).output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "Stored 171,075 rows.\n");
+    assert_eq!(
+        shell.command("get db").arg("el tarter").output().unwrap().stdout,
+        b"AD 42.58,1.65\n"
+    );
+}
+
+#[test]
+fn a_failure_says_which_rows_are_in() {
+    let good: String = (0..10_000).map(|i| format!("{i:020}\t\n")).collect();
+    for (bad, cause) in [
+        ("\tvalue".to_owned(), "the row has no key"),
+        ("k".repeat(65_536), "the key is 65536 bytes, over the limit of 65535"),
+    ] {
+        let shell = Shell::new();
+        shell.write("rows", format!("\n{good}{bad}\nafter\n"));
+        let stored = "stored the first 10,000 rows, through the one on line 10001";
+        shell.fails("load db rows", &format!("rows: line 10002: {cause}; {stored}"));
+        assert!(shell.ok("scan db") == good);
+    }
+}
+
+#[test]
+fn a_missing_file_or_column_creates_no_store() {
+    let shell = Shell::new();
+    shell.fails("load db rows", "cannot open rows");
+    shell.write("rows", "a,b\n1,2\n");
+    shell.fails("load db rows --key c", r#"rows: line 1: there is no column "c" among ["a", "b"]"#);
+    assert!(!shell.path("db").exists());
+}

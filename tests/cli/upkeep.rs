@@ -1,0 +1,113 @@
+//! Settings, opening, and the commands on a store as a whole.
+
+use serde_json::json;
+use skipstone::{Compaction, Compression, Db, FilterPolicy, Options};
+
+use crate::Shell;
+
+const READERS: [&str; 6] =
+    ["get db a", "scan db", "explain db a", "stats db", "verify db", "checkpoint db copy"];
+
+#[test]
+fn only_put_and_load_create_a_store() {
+    let shell = Shell::new();
+    let commands = || READERS.into_iter().chain(["delete db a", "flush db", "compact db"]);
+    commands().for_each(|line| shell.fails(line, "db"));
+    assert_eq!(std::fs::read_dir(&shell.0).unwrap().count(), 0);
+
+    std::fs::create_dir(shell.path("db")).unwrap();
+    commands().for_each(|line| shell.fails(line, "db"));
+    assert_eq!(shell.store_files(), []);
+    shell.ok("put db a 1 --bits-per-key 12");
+}
+
+#[test]
+fn reading_changes_no_byte() {
+    let shell = Shell::with_rows("a\t1\n");
+    shell.ok("put db b 2");
+    let before = shell.store_files();
+    READERS.into_iter().for_each(|line| drop(shell.ok(line)));
+    assert_eq!(shell.store_files(), before);
+}
+
+#[test]
+fn a_store_in_use_points_to_the_library() {
+    let shell = Shell::new();
+    let _writer = Db::open(shell.path("db")).unwrap();
+    shell.fails("stats db", "Db::stats");
+    shell.fails("checkpoint db copy", "Db::checkpoint");
+    shell.fails("put db a 1", "open elsewhere");
+}
+
+#[test]
+fn a_flag_changes_only_its_own_setting() {
+    let shell = Shell::new();
+    let elastic = |bits| FilterPolicy::elastic(bits).max_bytes(4096).prefix_len(3);
+    let options = Options::new().compaction(Compaction::Tiered).compression(Compression::Lz4);
+    drop(options.filter(elastic(8.0)).open(shell.path("db")).unwrap());
+    let after = |line| {
+        shell.ok(line);
+        let stats = Options::new().read_only(true).open(shell.path("db")).unwrap().stats();
+        (stats.filter, stats.compaction, stats.compression)
+    };
+    assert_eq!(after("put db a 1"), (elastic(8.0), Compaction::Tiered, Compression::Lz4));
+    assert_eq!(after("flush db --bits-per-key 12.5").0, elastic(12.5));
+    assert_eq!(
+        after("delete db a --compaction off"),
+        (elastic(12.5), Compaction::Off, Compression::Lz4)
+    );
+    assert_eq!(
+        after("compact db --filter bloom --compression none"),
+        (FilterPolicy::bloom(12.5).prefix_len(3), Compaction::Off, Compression::None)
+    );
+}
+
+#[test]
+fn settings_that_cannot_apply_are_refused() {
+    let shell = Shell::new();
+    shell.fails("put db a 1 --bits-per-key 0", "bits per key");
+    shell.fails("put db a 1 --bits-per-key NaN", "bits per key");
+    assert!(!shell.path("db").exists());
+    shell.ok("put db a 1 --filter none");
+    shell.fails("put db a 1 --bits-per-key 12", "needs a filter");
+}
+
+#[test]
+fn compact_merges_runs_under_the_new_filter() {
+    let shell = Shell::new();
+    for line in ["put db a 1 --compaction off --filter none", "flush db", "put db b 2", "flush db"]
+    {
+        shell.ok(line);
+    }
+    let shape = || {
+        let stats = shell.json("stats db");
+        json!([stats["runs"], stats["filter"]["kind"], stats["filter_bytes"] != 0])
+    };
+    assert_eq!(shape(), json!([2, "none", false]));
+    shell.ok("compact db --filter bloom");
+    assert_eq!(shape(), json!([1, "bloom", true]));
+    assert_eq!(shell.ok("scan db"), "a\t1\nb\t2\n");
+}
+
+#[test]
+fn a_checkpoint_holds_tables_and_log_and_stands_alone() {
+    let shell = Shell::with_rows("a\t1\n");
+    shell.ok("put db b 2");
+    shell.ok("checkpoint db copy");
+    shell.fails("checkpoint db copy", "copy");
+    std::fs::remove_dir_all(shell.path("db")).unwrap();
+    assert_eq!(shell.ok("scan copy"), "a\t1\nb\t2\n");
+}
+
+#[test]
+fn verify_names_the_damaged_file() {
+    let shell = Shell::with_rows("a\tneedle\n");
+    assert_eq!(shell.json("verify db"), json!({ "ok": true, "tables": 1 }));
+    let needle = |bytes: &[u8]| bytes.windows(6).position(|window| window == b"needle");
+    let mut files = shell.store_files().into_iter();
+    let (at, (path, mut bytes)) = files.find_map(|file| Some((needle(&file.1)?, file))).unwrap();
+    bytes[at] ^= 1;
+    std::fs::write(&path, bytes).unwrap();
+    let cause = format!("{} is damaged", path.file_name().unwrap().display());
+    ["verify db", "get db a", "scan db"].into_iter().for_each(|line| shell.fails(line, &cause));
+}
