@@ -1,8 +1,116 @@
-//! Not built yet.
+//! `skipstone serve`: Redis's protocol and RedisBloom's commands, over a store.
+//!
+//! A request goes `listener`, `connection`, `resp`, `session`, `commands`, `keyspace`, and reaches
+//! the store through `staged`, under the keys of `layout`.
+
+mod chain;
+mod commands;
+mod connection;
+mod filters;
+mod keyspace;
+mod layout;
+mod listener;
+mod reply;
+mod resp;
+#[cfg(test)]
+mod resp_tests;
+mod session;
+mod staged;
+
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use skipstone::Db;
+use tokio::task::LocalSet;
+
+use crate::commands::settings::Settings;
+use crate::commands::store;
+use keyspace::Keyspace;
+
+const PASSWORD_VARIABLE: &str = "SKIPSTONE_PASSWORD";
+/// Leaves room for the rest of a HELLO in what a client may send before it is trusted.
+const MAX_PASSWORD_BYTES: usize = 4096;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The store's folder: a new one, or one that `serve` made
+    dir: PathBuf,
+    /// The IP address to listen on. Any but loopback needs a password
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]
+    bind: IpAddr,
+    /// The port to listen on; 0 picks a free one
+    #[arg(long, value_name = "N", default_value_t = 6379)]
+    port: u16,
+    /// Ask clients for the password in this file [default: $SKIPSTONE_PASSWORD, if set]
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// The most memory that all BF.* filters may take together
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    #[arg(value_parser = |text: &str| parse_size::parse_size(text))]
+    filter_memory: u64,
+    #[command(flatten)]
+    settings: Settings,
+}
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("this command is not built yet")
+pub fn run(args: Args) -> Result<ExitCode> {
+    let password = args.password()?;
+    check_exposure(args.bind, password.as_deref())?;
+    let address = SocketAddr::new(args.bind, args.port);
+    let socket =
+        TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let (db, keyspace) =
+        args.open().with_context(|| format!("cannot serve {}", args.dir.display()))?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    LocalSet::new().block_on(&runtime, listener::serve(socket, keyspace, password))?;
+    db.sync()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn password(&self) -> Result<Option<Vec<u8>>> {
+        let mut password = match (&self.password_file, std::env::var_os(PASSWORD_VARIABLE)) {
+            (Some(path), _) => {
+                std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?
+            }
+            (None, Some(value)) => value.into_encoded_bytes(),
+            (None, None) => return Ok(None),
+        };
+        while password.pop_if(|byte| matches!(byte, b'\r' | b'\n')).is_some() {}
+        ensure!(
+            (1..=MAX_PASSWORD_BYTES).contains(&password.len()),
+            "the password must have from 1 to {MAX_PASSWORD_BYTES} bytes"
+        );
+        Ok(Some(password))
+    }
+
+    fn open(&self) -> Result<(Db, Keyspace)> {
+        // Look before opening to write, so that someone else's store keeps every byte.
+        if let Some(db) = store::find(&self.dir)? {
+            layout::check_mark(&db)?;
+        }
+        let db = self.settings.open(&self.dir)?;
+        Ok((db.clone(), Keyspace::load(db, self.filter_memory)?))
+    }
+}
+
+fn check_exposure(address: IpAddr, password: Option<&[u8]>) -> Result<()> {
+    ensure!(
+        address.to_canonical().is_loopback() || password.is_some(),
+        "other machines could reach {address}, so it needs a password: \
+         pass --password-file or set {PASSWORD_VARIABLE}"
+    );
+    Ok(())
+}
+
+#[test]
+fn only_loopback_may_go_without_a_password() {
+    let loopback = ["127.0.0.1", "127.8.0.1", "::1", "::ffff:127.0.0.1"].map(|ip| (ip, true));
+    let others = ["0.0.0.0", "::", "192.0.2.1", "::ffff:192.0.2.1"].map(|ip| (ip, false));
+    for (address, is_allowed) in loopback.into_iter().chain(others) {
+        assert_eq!(check_exposure(address.parse().unwrap(), None).is_ok(), is_allowed, "{address}");
+        check_exposure(address.parse().unwrap(), Some(b"secret")).unwrap();
+    }
 }

@@ -1,0 +1,77 @@
+//! Accepts clients, and syncs the log each second, until a signal comes or the store fails.
+
+use std::cell::{Cell, RefCell};
+use std::io::{self, Write};
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use skipstone::Db;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::sleep;
+
+use super::connection;
+use super::keyspace::Keyspace;
+use super::session::{Session, Shared};
+
+const MAX_CLIENTS: usize = 1024;
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// A failed accept, such as for want of file descriptors, would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(10);
+
+pub async fn serve(
+    listener: std::net::TcpListener,
+    keyspace: Keyspace,
+    password: Option<Vec<u8>>,
+) -> Result<()> {
+    let (stop, mut stopped) = tokio::sync::mpsc::unbounded_channel();
+    ctrlc::set_handler(move || _ = stop.send(()))?;
+    listener.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(listener)?;
+    writeln!(io::stdout(), "Listening on {}", listener.local_addr()?)?;
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn_local(sync_regularly(keyspace.store.db.clone()));
+    let (keyspace, max_clients) = (RefCell::new(keyspace), max_clients());
+    let shared = Rc::new(Shared { keyspace, password, clients: Cell::new(0), max_clients });
+    let mut last_id = 0;
+    loop {
+        tokio::select! {
+            _ = stopped.recv() => return Ok(()),
+            Some(ended) = tasks.join_next() => ended??,
+            accepted = listener.accept() => match accepted {
+                Ok((socket, _)) if shared.clients.get() >= max_clients => _ = turn_away(socket),
+                Ok((socket, _)) => {
+                    // This fails only on a broken socket, which the first read reports too.
+                    let _ = socket.set_nodelay(true);
+                    last_id += 1;
+                    let session = Session::new(Rc::clone(&shared), last_id);
+                    tasks.spawn_local(connection::serve(socket, session));
+                }
+                Err(_) => sleep(ACCEPT_PAUSE).await,
+            },
+        }
+    }
+}
+
+async fn sync_regularly(db: Db) -> Result<()> {
+    loop {
+        sleep(SYNC_INTERVAL).await;
+        let db = db.clone();
+        spawn_blocking(move || db.sync()).await??;
+    }
+}
+
+fn turn_away(socket: TcpStream) -> io::Result<()> {
+    socket.into_std()?.write_all(b"-ERR max number of clients reached\r\n")
+}
+
+/// Clients get half of the file descriptors at most: a store that can't open a file stops writing.
+fn max_clients() -> usize {
+    #[cfg(unix)]
+    if let Some(files) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        return (files / 2).min(MAX_CLIENTS as u64) as usize;
+    }
+    MAX_CLIENTS
+}

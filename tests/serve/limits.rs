@@ -1,0 +1,149 @@
+//! Passwords, limits, and clients that are slow or speak something else.
+
+use std::io::Read;
+use std::net::Shutdown;
+
+use crate::harness::{Server, folder, refusal, serve};
+
+#[test]
+fn nothing_but_logging_in_works_without_the_password() {
+    let (folder, store) = folder();
+    let file = folder.path().join("password");
+    std::fs::write(&file, "secret\r\n").unwrap();
+    let server = Server::start(serve(&store).arg("--password-file").arg(&file));
+    server.connect().play(
+        "SET a 1 -> -NOAUTH Authentication required.
+         MULTI -> -NOAUTH...
+         INFO -> -NOAUTH...
+         HELLO 3 -> -NOAUTH...
+         AUTH secre -> -WRONGPASS...
+         AUTH secretsecret -> -WRONGPASS...
+         AUTH other secret -> -WRONGPASS...
+         HELLO 3 AUTH default Secret -> -WRONGPASS...
+         PING -> -NOAUTH...
+         AUTH secret -> +OK
+         GET a -> $-1",
+    );
+    let mut stranger = server.connect();
+    stranger.send("*2\r\n$4\r\nAUTH\r\n$20000\r\n");
+    assert!(stranger.reply().contains("over the limit of 16384 bytes"));
+}
+
+#[test]
+fn the_password_may_come_from_the_environment_but_not_be_empty() {
+    let (_folder, store) = folder();
+    assert!(refusal(serve(&store).env("SKIPSTONE_PASSWORD", "")).contains("from 1 to"));
+    assert!(!store.exists());
+    let server = Server::start(serve(&store).env("SKIPSTONE_PASSWORD", "secret"));
+    server.connect().play("PING -> -NOAUTH...\nHELLO 3 AUTH default secret -> {...\nGET a -> _");
+}
+
+#[test]
+fn a_protocol_error_closes_the_connection_before_later_commands() {
+    let (_folder, store) = folder();
+    let server = Server::start(&mut serve(&store));
+    for start in
+        ["POST / HTTP/1.1\r\nHost: localhost\r\n\r\n", "*1\r\n*1\r\n", "*1\r\n$67108865\r\n"]
+    {
+        let mut client = server.connect();
+        client.send(format!("{start}SET a 1\r\n"));
+        assert!(client.reply().starts_with("-ERR Protocol error: "));
+        assert_eq!(client.reply(), "closed");
+    }
+    server.connect().play("GET a -> $-1");
+}
+
+#[test]
+fn a_long_pipeline_may_be_sent_whole_before_any_reply_is_read() {
+    let (_folder, store) = folder();
+    let server = Server::start(&mut serve(&store));
+    let mut client = server.connect();
+    let word = "x".repeat(1000);
+    client.send(format!("ECHO {word}\r\n").repeat(20_000));
+    client.0.get_ref().shutdown(Shutdown::Write).unwrap();
+    let mut replies = String::new();
+    client.0.read_to_string(&mut replies).unwrap();
+    assert!(replies == format!("$1000\r\n{word}\r\n").repeat(20_000));
+}
+
+#[test]
+fn a_client_that_does_not_read_is_held_up_alone() {
+    let (_folder, store) = folder();
+    let server = Server::start(&mut serve(&store));
+    let [mut deaf, mut halting, mut other] = [(); 3].map(|()| server.connect());
+    let value = "x".repeat(1 << 20);
+    assert_eq!(other.call(&["SET", "large", &value]), "+OK");
+    halting.send("*2\r\n$3\r\nGET\r\n$5\r\nla");
+    deaf.send(format!("{}SET reached 1\r\n", "GET large\r\n".repeat(120)));
+    assert_eq!(deaf.reply().len(), value.len() + 2);
+    other.play("GET reached -> $-1");
+
+    (1..120).for_each(|_| assert_eq!(deaf.reply().len(), value.len() + 2));
+    assert_eq!(deaf.reply(), "+OK");
+    halting.send("rge\r\n");
+    assert_eq!(halting.reply().len(), value.len() + 2);
+}
+
+#[test]
+fn keys_replies_and_transactions_past_their_limits_are_refused() {
+    let (_folder, store) = folder();
+    let server = Server::start(&mut serve(&store));
+    let mut client = server.connect();
+    let (longest, value) = ("k".repeat(65_533), "x".repeat(1 << 20));
+    client.play(&format!(
+        "SET {longest} 1 -> +OK
+         MSET a 1 {longest}k 1 -> -ERR key is over the limit of 65533 bytes
+         BF.ADD {longest}k a -> -ERR key is over...
+         EXISTS a {longest}k {longest} -> :1
+         SET large {value} -> +OK
+         MGET{} -> -ERR reply is over the limit...
+         MULTI -> +OK",
+        " large".repeat(129)
+    ));
+    let replies: Vec<_> = (0..128).map(|_| client.call(&["SET", "a", &value])).collect();
+    assert_eq!(replies[126], "+QUEUED");
+    assert!(replies[127].starts_with("-ERR transaction is over the limit"));
+    client.play("EXEC -> -EXECABORT...\nEXISTS a -> :0");
+}
+
+#[test]
+fn filters_share_one_memory_limit() {
+    let (_folder, store) = folder();
+    let server = Server::start(serve(&store).args(["--filter-memory", "100KiB"]));
+    let mut client = server.connect();
+    client.play(
+        "BF.RESERVE a 0.01 50000 -> +OK
+         BF.RESERVE b 0.01 50000 -> -ERR Insufficient memory to create filter
+         BF.INSERT c ERROR 0.000001 CAPACITY 1 EXPANSION 20000 ITEMS x y -> [:1 -ERR Insufficient memory to create filter]
+         DEL a c -> :2",
+    );
+    assert_eq!(client.figure("bloom_memory"), 0);
+    client.play("BF.RESERVE b 0.01 50000 -> +OK");
+    drop(server);
+    assert!(refusal(serve(&store).args(["--filter-memory", "10KiB"])).contains("--filter-memory"));
+}
+
+#[test]
+fn a_chain_has_at_most_a_thousand_links() {
+    let items: String = (0..1100).map(|i| format!(" {i}")).collect();
+    crate::harness::play(&format!(
+        "BF.INSERT f CAPACITY 1 EXPANSION 1 ITEMS{items} -> [:1...
+         BF.ADD f more -> -ERR filter is at its limit of 1000 sub-filters
+         BF.CARD f -> :1000"
+    ));
+}
+
+#[cfg(unix)]
+#[test]
+fn clients_get_half_of_the_file_descriptors() {
+    let (_folder, store) = folder();
+    let server = Server::start(&mut crate::harness::serve_with_ulimit("-n 64", &store));
+    let mut clients: Vec<_> = (0..32).map(|_| server.connect()).collect();
+    clients.iter_mut().for_each(|client| client.play("PING -> +PONG"));
+    assert_eq!(server.connect().reply(), "-ERR max number of clients reached");
+
+    clients.pop();
+    let freed = (0..10_000).any(|_| clients[0].figure("connected_clients") == 31);
+    assert!(freed);
+    server.connect().play("PING -> +PONG");
+}
