@@ -1,8 +1,119 @@
-//! Not built yet.
+//! `skipstone size`: filter memory for a false-positive rate, or the rate for a budget, by the
+//! engine's own arithmetic.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::store::policy;
+use super::summary::{cells, plain};
+use super::units::{bytes, number, percent, several};
+use super::{args, units};
+use crate::commands::settings::FilterArg;
+
+/// The engine's range of bits per key, in tenths.
+const TENTHS: std::ops::RangeInclusive<u32> = 10..=640;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(allow_negative_numbers = true, group = clap::ArgGroup::new("goal").required(true))]
+pub struct Args {
+    /// How many keys the store holds (such as 500000 or 2M)
+    #[arg(long, value_name = "N", value_parser = args::count(1_000_000_000_000))]
+    count: u64,
+    /// The highest false-positive rate to accept, as a fraction: 0.01 is 1%
+    #[arg(long, value_name = "R", group = "goal", value_parser = rate)]
+    rate: Option<f64>,
+    /// The most filter memory to spend (such as 64MiB)
+    #[arg(long, value_name = "SIZE", group = "goal", value_parser = |text: &str| parse_size::parse_size(text))]
+    memory: Option<u64>,
+    /// How many sorted runs of equal size share the keys; a miss asks the filter of each
+    #[arg(long, value_name = "N", default_value = "1", value_parser = args::count(100_000))]
+    runs: u64,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("this command is not built yet")
+#[derive(Clone, Copy, Serialize)]
+struct Sizing {
+    bits_per_key: f64,
+    filter_bytes: u64,
+    false_positive_rate: f64,
+    wasted_reads_per_miss: f64,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let Args { count, runs, .. } = args;
+    ensure!(runs <= count, "more runs than keys: lower --runs to at most {}", units::count(count));
+    let keys_by_run: Vec<u64> = (0..runs).map(|run| (count + run) / runs).collect();
+    let bloom = solve(&args, FilterArg::Bloom, &keys_by_run)?;
+    let elastic = solve(&args, FilterArg::Elastic, &keys_by_run)?;
+    let out_of_reach = match args.rate {
+        Some(_) => "that rate is out of reach even at 64 bits per key; raise --rate",
+        None => "that memory is less than the smallest filters take; raise --memory",
+    };
+    ensure!(bloom.or(elastic).is_some(), out_of_reach);
+
+    let mut out = io::stdout().lock();
+    if args.json {
+        let json =
+            serde_json::json!({ "count": count, "runs": runs, "bloom": bloom, "elastic": elastic });
+        writeln!(out, "{json:#}")?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let row = |label: &str, cell: fn(Sizing) -> String| {
+        let [bloom, elastic] = [bloom, elastic].map(|sizing| sizing.map_or("-".to_owned(), cell));
+        vec![label.to_owned(), bloom, elastic]
+    };
+    let table = vec![
+        cells([
+            &format!("{} in {}", several(count, "key"), several(runs, "run")),
+            "bloom",
+            "elastic",
+        ]),
+        row("Bits per key", |sizing| sizing.bits_per_key.to_string()),
+        row("Filter memory", |sizing| bytes(sizing.filter_bytes)),
+        row("False-positive rate", |sizing| percent(sizing.false_positive_rate)),
+        row("Wasted reads per miss", |sizing| number(sizing.wasted_reads_per_miss)),
+    ];
+    writeln!(out, "{}", plain(&table))?;
+    if bloom.and(elastic).is_none() {
+        writeln!(out, "\n-: {out_of_reach}")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The fewest bits per key that reach the rate, or the lowest rate that the memory allows.
+fn solve(args: &Args, filter: FilterArg, keys_by_run: &[u64]) -> Result<Option<Sizing>> {
+    let at = |tenths: u32| {
+        let bits_per_key = f64::from(tenths) / 10.0;
+        policy(filter, bits_per_key).estimate(keys_by_run).map(|estimate| Sizing {
+            bits_per_key,
+            filter_bytes: estimate.bytes,
+            false_positive_rate: estimate.wasted_reads_per_miss / args.runs as f64,
+            wasted_reads_per_miss: estimate.wasted_reads_per_miss,
+        })
+    };
+    let all: Vec<u32> = TENTHS.collect();
+    // An estimate that fails ends each search there, and `at` then reports it.
+    let first_not =
+        |holds: &dyn Fn(Sizing) -> bool| all.partition_point(|&tenths| at(tenths).is_ok_and(holds));
+    let rate = match (args.rate, args.memory) {
+        (Some(rate), _) => rate,
+        (None, memory) => match first_not(&|sizing| Some(sizing.filter_bytes) <= memory) {
+            0 => return Ok(at(all[0]).map(|_| None)?),
+            too_large => at(all[too_large - 1])?.false_positive_rate,
+        },
+    };
+    let enough = first_not(&|sizing| sizing.false_positive_rate > rate);
+    let sizing = all.get(enough).map(|&tenths| at(tenths)).transpose()?;
+    // An elastic filter with no plane in memory fits any budget, and filters nothing.
+    Ok(sizing.filter(|sizing| sizing.filter_bytes > 0))
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = text.parse().ok().filter(|&rate| 0.0 < rate && rate < 1.0);
+    rate.ok_or("expected a fraction between 0 and 1, such as 0.01 for 1%")
 }

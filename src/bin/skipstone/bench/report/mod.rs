@@ -1,0 +1,23 @@
+//! `--report`: the further measurements, and one self-contained page that shows them.
+
+mod chart;
+mod explore;
+mod page;
+mod sections;
+
+pub use explore::explore;
+pub use page::render;
+
+use super::results::Measurement;
+
+/// The advice is the smallest filter that wastes fewer reads per look-up than this.
+const WASTE_GOAL: f64 = 0.01;
+
+fn waste(measured: &Measurement) -> f64 {
+    measured.per_lookup(measured.on.false_positives)
+}
+
+/// Makes `text` inert in HTML and SVG, in content and in quoted attributes.
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

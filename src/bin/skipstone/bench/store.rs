@@ -1,0 +1,100 @@
+//! A temporary store, written through the ordinary write path and opened so that reads can be counted.
+
+use std::path::Path;
+
+use anyhow::Result;
+use skipstone::{Db, FilterPolicy, Options, ReadMode};
+use tempfile::TempDir;
+
+use super::data::{Data, PARTITION_END};
+use super::{progress, units};
+use crate::commands::settings::{CompactionArg, FilterArg};
+
+/// More than a memtable spends on an entry besides its key and value.
+const ENTRY_OVERHEAD_BYTES: usize = 64;
+/// From the engine's default to its limit.
+const MEMTABLE_BYTES: (usize, usize) = (64 << 20, 1 << 30);
+
+/// How a store is built.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub flushes: usize,
+    pub filter: FilterArg,
+    pub bits_per_key: f64,
+    pub compaction: CompactionArg,
+}
+
+pub struct Store<'a> {
+    pub data: &'a Data,
+    pub shape: Shape,
+    dir: TempDir,
+}
+
+/// An open store, or an open copy of one.
+pub struct Handle {
+    // Before `copy`, so that it closes before its folder goes.
+    pub db: Db,
+    pub dir: std::path::PathBuf,
+    _copy: Option<TempDir>,
+}
+
+impl<'a> Store<'a> {
+    pub fn build(data: &'a Data, shape: Shape, parent: &Path) -> Result<Self> {
+        let dir = TempDir::new_in(parent)?;
+        let mut filter = policy(shape.filter, shape.bits_per_key);
+        if data.by_partition {
+            filter = filter.prefix_until(PARTITION_END, 1);
+        }
+        // Only `flush` is to end a table, so the memtable has room for all rows if it can.
+        let room = data.bytes + data.rows * ENTRY_OVERHEAD_BYTES;
+        let db = Options::new()
+            .filter(filter)
+            .compaction(shape.compaction.into())
+            .memtable_bytes(room.clamp(MEMTABLE_BYTES.0, MEMTABLE_BYTES.1))
+            .open(dir.path())?;
+        let tables = units::several(shape.flushes as u64, "table");
+        let bar = progress::bar(format!("Writing {tables}"), shape.flushes);
+        for table in 0..shape.flushes {
+            for index in data.table(table, shape.flushes) {
+                progress::keep_going()?;
+                let (key, value) = (data.row)(index);
+                db.put(key, value)?;
+            }
+            db.flush()?;
+            // Waiting each time makes the tree's shape the same on every machine.
+            db.wait_for_compaction()?;
+            bar.inc(1);
+        }
+        Ok(Self { data, shape, dir })
+    }
+
+    /// Lets the tables that are there settle under another policy.
+    pub fn compact(&mut self, compaction: CompactionArg) -> Result<()> {
+        let _bar = progress::bar("Compacting".to_owned(), 1);
+        self.shape.compaction = compaction;
+        Ok(Options::new()
+            .compaction(compaction.into())
+            .open(self.dir.path())?
+            .wait_for_compaction()?)
+    }
+
+    /// Opens the store with no map and no block cache, so that each block read is a system call.
+    /// Writes go to a copy, so that every pass starts from the same files.
+    pub fn open(&self, for_writes: bool) -> Result<Handle> {
+        let options = Options::new().read_mode(ReadMode::Pread).cache_bytes(0);
+        let mut dir = self.dir.path().to_owned();
+        let mut copy = None;
+        if for_writes {
+            let original = options.open(&dir)?;
+            dir = copy.insert(TempDir::new_in(dir.with_file_name(""))?).path().join("copy");
+            original.checkpoint(&dir)?;
+        }
+        Ok(Handle { db: options.read_only(!for_writes).open(&dir)?, dir, _copy: copy })
+    }
+}
+
+pub fn policy(filter: FilterArg, bits_per_key: f64) -> FilterPolicy {
+    let mut policy = FilterPolicy::bloom(bits_per_key);
+    policy.kind = filter.into();
+    policy
+}
