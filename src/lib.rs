@@ -14,7 +14,7 @@ mod db;
 pub mod filter;
 mod fs;
 pub mod inspect;
-#[cfg(feature = "internals")]
+#[cfg(any(test, feature = "internals"))]
 pub mod internals;
 mod iter;
 mod memtable;

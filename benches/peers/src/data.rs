@@ -1,0 +1,80 @@
+//! Keys and values, worked out from a number so that any answer can be checked.
+
+pub const VALUE_BYTES: usize = 100;
+
+#[derive(Clone, Copy)]
+pub enum Shape {
+    /// 16 random bytes.
+    Random,
+    /// The same 48 bytes, then 16 random ones.
+    LongPrefix,
+    /// 8 to 72 random bytes.
+    MixedLength,
+}
+
+/// A bijection that scatters its input (the finaliser of SplitMix64).
+pub fn mix(number: u64) -> u64 {
+    let mut x = number.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}
+
+impl Shape {
+    /// Appends key number `number`. Different numbers give different keys.
+    pub fn push_key(self, number: u64, out: &mut Vec<u8>) {
+        let random_bytes = match self {
+            Self::Random => 16,
+            Self::LongPrefix => {
+                out.extend_from_slice(b"https://example.org/catalogue/2026/products/sku=");
+                16
+            }
+            Self::MixedLength => 8 + mix(!number) as usize % 65,
+        };
+        let (end, mut word) = (out.len() + random_bytes, number);
+        while out.len() < end {
+            word = mix(word);
+            out.extend_from_slice(&word.to_le_bytes());
+        }
+        out.truncate(end);
+    }
+}
+
+/// Repeats the key's last 8 bytes.
+pub fn value_of(key: &[u8]) -> [u8; VALUE_BYTES] {
+    let tag: [u8; 8] = *key.last_chunk().expect("keys have 8 bytes or more");
+    *[tag; VALUE_BYTES.div_ceil(8)].as_flattened().first_chunk().expect("it is rounded up")
+}
+
+/// Keys laid end to end, so that going through them costs next to nothing.
+pub struct Keys {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Keys {
+    pub fn new(shape: Shape, numbers: impl Iterator<Item = u64>) -> Self {
+        let mut bytes = Vec::new();
+        let push = |number| {
+            shape.push_key(number, &mut bytes);
+            bytes.len()
+        };
+        let ends = numbers.map(push).collect();
+        Self { bytes, ends }
+    }
+
+    pub fn sorted(&self) -> Self {
+        let mut keys = self.slices();
+        keys.sort_unstable();
+        let end = |at: &mut usize, key: &&[u8]| {
+            *at += key.len();
+            Some(*at)
+        };
+        Self { bytes: keys.concat(), ends: keys.iter().scan(0, end).collect() }
+    }
+
+    pub fn slices(&self) -> Vec<&[u8]> {
+        let starts = [0].iter().chain(&self.ends);
+        starts.zip(&self.ends).map(|(&start, &end)| &self.bytes[start..end]).collect()
+    }
+}
