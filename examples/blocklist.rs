@@ -6,8 +6,8 @@
 //! ```
 //!
 //! A list has one entry a line, or is a hosts file (`0.0.0.0 bad.example`); `#` starts a comment.
-//! A listed host or address blocks every URL on it, but not its subdomains. A listed URL blocks that
-//! path and query under any scheme and port. Targets are only text: nothing is contacted.
+//! A listed host or address blocks every URL on it, but not its subdomains. A listed URL blocks
+//! that path and query under any scheme and port. Targets are only text: nothing is contacted.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
@@ -24,10 +24,11 @@ struct Blocklist {
 
 impl Blocklist {
     fn load(list: &str, folder: &Path) -> Result<Self> {
-        let filter = BloomFilter::new(entries(list).count() as u64, 0.001)?;
+        let entries: Vec<&str> = entries(list).collect();
+        let filter = BloomFilter::new(entries.len() as u64, 0.001)?;
         // Our filter stands in front, so the tables need none.
         let db = Options::new().filter(FilterPolicy::none()).open(folder)?;
-        for entry in entries(list) {
+        for entry in entries {
             match canonical(entry) {
                 Ok((host, page)) => {
                     let key = page.unwrap_or(host);
@@ -60,6 +61,9 @@ fn entries(list: &str) -> impl Iterator<Item = &str> {
             // A hosts file says where to send each name, and also names the machine itself.
             fields.remove(0);
             fields.retain(|name| name.contains('.') && *name != "localhost.localdomain");
+            if fields.is_empty() {
+                eprintln!("skipped {line:?}: a hosts-file line with no public name");
+            }
         }
         fields
     })
@@ -96,14 +100,13 @@ fn canonical(target: &str) -> Result<(String, Option<String>)> {
 fn sample_list() -> String {
     let hosts = (0..20_000).map(|n| format!("0.0.0.0 ads{n}.example\n")).collect::<String>();
     hosts
-        + "127.0.0.1 localhost
-           192.0.2.7 # a scanner
+        + "192.0.2.7 # a scanner
            2001:db8::7
            bücher.example
            http://files.example/bad.exe"
 }
 
-const SAMPLE_TARGETS: [(&str, bool); 13] = [
+const SAMPLE_TARGETS: [(&str, bool); 12] = [
     ("ADS7.Example.", true),
     ("https://me@ads7.example:8443/banner", true),
     ("git://ADS7.example/code", true),
@@ -116,7 +119,6 @@ const SAMPLE_TARGETS: [(&str, bool); 13] = [
     ("https://files.example/good.exe", false),
     ("https://ads7.example@good.example/", false),
     ("192.0.2.8", false),
-    ("localhost", false),
 ];
 
 const HARMLESS: u64 = 100_000;
@@ -156,11 +158,11 @@ fn main() -> Result<()> {
 #[test]
 fn spellings_agree_and_the_store_overrules_every_false_positive() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let list = Blocklist::load(&sample_list(), folder.path())?;
+    let list = Blocklist::load(&(sample_list() + "\n127.0.0.1 localhost"), folder.path())?;
     for (target, is_blocked) in SAMPLE_TARGETS {
         assert_eq!(list.blocks(target)?, is_blocked, "{target}");
     }
-    assert!(!list.blocks("0.0.0.0")?);
+    assert!(!list.blocks("0.0.0.0")? && !list.blocks("localhost")?);
     for target in ["", "192.0.2.0/24", "*.example", "||ads.example^", "http://[::1", "http://"] {
         assert!(list.blocks(target).is_err(), "{target}");
     }

@@ -169,16 +169,16 @@ fn a_filter_knows_how_full_it_is() {
 #[test]
 fn racing_inserts_lose_no_bit() {
     // Small filters, so that the threads keep meeting in the same words.
-    let filters = &vec![BloomFilter::new(64, 1e-3).unwrap(); 4_000];
+    let filters = &vec![BloomFilter::new(64, 1e-3).unwrap(); 100_000];
     let arrived = &AtomicUsize::new(0);
     thread::scope(|scope| {
         for ids in [0..32, 32..64] {
             scope.spawn(move || {
-                for (round, batch) in filters.chunks(100).enumerate() {
-                    // Spinning starts the threads closer together than a barrier's wake-up would.
+                for (round, batch) in filters.chunks(500).enumerate() {
+                    // Polling starts the threads closer together than a barrier's wake-up would.
                     arrived.fetch_add(1, SeqCst);
                     while arrived.load(SeqCst) < 2 * (round + 1) {
-                        std::hint::spin_loop();
+                        thread::yield_now();
                     }
                     for filter in batch {
                         keys(ids.clone()).for_each(|key| _ = filter.insert(key));
