@@ -85,10 +85,9 @@ class Clients(unittest.TestCase):
         client = self.connect(client_name="checks")
         pipeline = client.pipeline().set("a", "1").set("a", "2", nx=True).mget("a", "b")
         self.assertEqual(pipeline.execute(), [True, None, ["1", None]])
-        filters = client.bf().pipeline()
-        filters.add("bloom", "ada")
-        filters.exists("bloom", "alan")
-        self.assertEqual(filters.execute(), [1, 0])
+        pipeline.bf().add("bloom", "ada")
+        pipeline.bf().exists("bloom", "alan")
+        self.assertEqual(pipeline.execute(), [1, 0])
         self.assertEqual(client.info()["filter_skips"], 0)
         with self.assertRaisesRegex(redis.ResponseError, "never expire"):
             client.set("a", "3", ex=10)

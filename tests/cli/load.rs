@@ -24,6 +24,14 @@ fn csv_takes_one_column_or_the_row() {
 }
 
 #[test]
+fn a_csv_file_with_no_key_column_named_gets_a_hint() {
+    let shell = Shell::new();
+    shell.write("rows.CSV", "a,b\n");
+    let hint = String::from_utf8(shell.run("load db rows.CSV").stderr).unwrap();
+    assert!(hint.contains("--key COLUMN"), "{hint}");
+}
+
+#[test]
 fn the_bundled_places_load_gzipped_from_stdin() {
     let shell = Shell::new();
     let places = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/data/places.tsv.gz")).unwrap();
@@ -44,7 +52,7 @@ fn a_failure_says_which_rows_are_in() {
     ] {
         let shell = Shell::new();
         shell.write("rows", format!("\n{good}{bad}\nafter\n"));
-        let stored = "stored the first 10,000 rows, through the one on line 10001";
+        let stored = "stored 10,000 rows, from the first through the one on line 10001";
         shell.fails("load db rows", &format!("rows: line 10002: {cause}; {stored}"));
         assert!(shell.ok("scan db") == good);
     }

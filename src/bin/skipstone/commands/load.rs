@@ -1,6 +1,7 @@
 //! `load`: a file's rows into a store, in order. Whatever stops it, the store holds the rows up to
 //! some point and none after.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -34,6 +35,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let rows = Rows::open(&args.file, &args.columns)?;
+    if args.columns.key.is_none() && is_named_csv(rows.name()) {
+        writeln!(io::stderr(), "skipstone: reading lines, not CSV; for CSV, pass --key COLUMN")?;
+    }
     let mut loader = Loader::new(args.settings.open(&args.dir)?, args.encoding)?;
     let copied = loader.copy(rows);
     // The rows ahead of a bad one go in too, so that the user can go on from the line in the error.
@@ -46,9 +50,13 @@ pub fn run(args: Args) -> Result<()> {
     let count = counted(rows, "row");
     outcome.map_err(|error| match rows {
         0 => anyhow!("{error:#}; no row is stored"),
-        _ => anyhow!("{error:#}; stored the first {count}, through the one on line {line}"),
+        _ => anyhow!("{error:#}; stored {count}, from the first through the one on line {line}"),
     })?;
     args.format.print(&format!("Stored {count}."), json!({ "rows": rows }))
+}
+
+fn is_named_csv(name: &str) -> bool {
+    name.to_lowercase().trim_end_matches(".gz").ends_with(".csv")
 }
 
 #[derive(Clone, Copy, Default)]

@@ -19,7 +19,7 @@ pub struct Records {
 
 impl Records {
     pub fn new(source: Source, delimiter: u8) -> Self {
-        let feed = Feed { lines: Lines::new(source), line: Cursor::default(), record: None };
+        let feed = Feed { lines: Lines::new(source), text: Cursor::default(), first_line: None };
         let mut builder = ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true);
         Self { parser: builder.from_reader(feed), cells: StringRecord::new() }
@@ -28,45 +28,57 @@ impl Records {
     /// Moves to the next record that is not blank, and gives its line.
     pub fn advance(&mut self) -> Result<Option<u64>> {
         loop {
+            self.parser.get_mut().start_record();
             self.parser.read_record(&mut self.cells)?;
-            let Some(record) = self.parser.get_mut().record.take() else { return Ok(None) };
-            if !self.cells.iter().all(is_blank) {
-                return Ok(Some(record.line));
+            let line = self.parser.get_ref().first_line;
+            if line.is_none() || !self.cells.iter().all(is_blank) {
+                return Ok(line);
             }
         }
+    }
+
+    /// The parser reads `"a" b` as `a b`, and so lets two stray quotes swallow the rows between.
+    pub fn is_well_quoted(&self) -> bool {
+        let text = self.parser.get_ref().text.get_ref().as_slice();
+        let rest = self.cells.iter().try_fold(text, |text, cell| match text {
+            [b'"', quoted @ ..] => {
+                let closed = quoted.strip_prefix(cell.replace('"', "\"\"").as_bytes())?;
+                closed.strip_prefix(b"\"")?.get(1..)
+            }
+            _ => text.get(cell.len() + 1..),
+        });
+        rest.is_some()
     }
 }
 
 struct Feed {
     lines: Lines,
-    line: Cursor<Vec<u8>>,
-    /// The record that the parser is inside, if any.
-    record: Option<Extent>,
-}
-
-struct Extent {
-    line: u64,
-    bytes: usize,
+    /// The lines of the record that the parser is reading.
+    text: Cursor<Vec<u8>>,
+    first_line: Option<u64>,
 }
 
 impl Feed {
-    /// Leaves `line` empty at the end of the file.
-    fn refill(&mut self) -> Result<()> {
-        self.line.set_position(0);
-        let buffer = self.line.get_mut();
-        buffer.clear();
-        while let Some((line, text)) = self.lines.next_line()? {
-            if self.record.is_some() || !is_blank(text) {
-                let record = self.record.get_or_insert(Extent { line, bytes: 0 });
-                record.bytes += text.len() + 1;
-                ensure!(record.bytes <= MAX_ROW_BYTES, "line {}: {}", record.line, too_long());
-                buffer.extend_from_slice(text.as_bytes());
-                buffer.push(b'\n');
+    fn start_record(&mut self) {
+        self.text.get_mut().clear();
+        self.text.set_position(0);
+        self.first_line = None;
+    }
+
+    /// Adds nothing at the end of the file.
+    fn add_line(&mut self) -> Result<()> {
+        let text = self.text.get_mut();
+        while let Some((number, line)) = self.lines.next_line()? {
+            if self.first_line.is_some() || !is_blank(line) {
+                let first = self.first_line.get_or_insert(number);
+                ensure!(text.len() + line.len() <= MAX_ROW_BYTES, "line {first}: {}", too_long());
+                text.extend_from_slice(line.as_bytes());
+                text.push(b'\n');
                 return Ok(());
             }
         }
-        match &self.record {
-            Some(record) => bail!("line {}: a quote opens and never closes", record.line),
+        match self.first_line {
+            Some(first) => bail!("line {first}: a quote opens and never closes"),
             None => Ok(()),
         }
     }
@@ -74,9 +86,9 @@ impl Feed {
 
 impl Read for Feed {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.line.position() == self.line.get_ref().len() as u64 {
-            self.refill().map_err(|error| io::Error::other(format!("{error:#}")))?;
+        if self.text.position() == self.text.get_ref().len() as u64 {
+            self.add_line().map_err(|error| io::Error::other(format!("{error:#}")))?;
         }
-        self.line.read(out)
+        self.text.read(out)
     }
 }

@@ -44,6 +44,10 @@ impl CsvRows {
 
     pub fn next_row(&mut self) -> Result<Option<Row>> {
         let Some(line) = self.records.advance()? else { return Ok(None) };
+        ensure!(
+            self.records.is_well_quoted(),
+            "line {line}: text follows a closing quote; quote the whole field and double its quotes"
+        );
         let (cells, width) = (&self.records.cells, self.header.len());
         ensure!(
             cells.len() >= width && cells.iter().skip(width).all(is_blank),

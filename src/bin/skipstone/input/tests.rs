@@ -80,7 +80,7 @@ fn rows_past_the_header_search_are_read() {
 #[test]
 fn a_refusal_names_the_line_and_the_cause() {
     let broken_utf16 = [utf16("a\nb", u16::to_le_bytes), vec![0x00, 0xd8, b'\n', 0]].concat();
-    let cases: [(&[u8], &[&str], &str); 15] = [
+    let cases: [(&[u8], &[&str], &str); 17] = [
         (b"a\r\n\r\nb\xe9\r\n", &[], "line 3: the text is not valid UTF-8"),
         (b"\xef\xbb\xbfa\nb\xe9\n", &[], "line 2: the text is not valid UTF-8"),
         (b"k,v\n\n\xe9,1\n", &["k"], "line 3: the text is not valid UTF-8"),
@@ -94,6 +94,8 @@ fn a_refusal_names_the_line_and_the_cause() {
         (b"k,v\n1\n", &["k"], "line 2: the header has 2 columns, and this row has 1"),
         (b"k,v\n1,2,3\n", &["k"], "line 2: the header has 2 columns, and this row has 3"),
         (b"k,v\n1,\"2\n3,4\n", &["k"], "line 2: a quote opens and never closes"),
+        (b"k,v\n1,\"2\n3,\"4\n", &["k"], "line 2: text follows a closing quote"),
+        (b"k\tv\n\"Big\" Ben\t1\n", &["k"], "line 2: text follows a closing quote"),
         (b"k,v,v\n", &["k"], r#"line 1: two columns are named "v""#),
         (b"k,k,v\n", &["k", "v"], r#"line 1: two columns are named "k""#),
     ];
