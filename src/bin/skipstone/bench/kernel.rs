@@ -36,7 +36,7 @@ impl Reads {
     }
 }
 
-/// Drops the files in `dir`, and no others, from the page cache. They must be synced and not mapped.
+/// Drops the files in `dir`, and no others, from the page cache, if synced and not mapped.
 #[cfg(target_os = "linux")]
 pub fn evict(dir: &Path) -> io::Result<()> {
     for entry in fs::read_dir(dir)? {
@@ -55,7 +55,7 @@ pub fn evict(_: &Path) -> io::Result<()> {
     Err(io::Error::other("only Linux can evict a file from the page cache"))
 }
 
-/// Tries eviction on a file of its own in `dir`. The advice can succeed and do nothing, as on tmpfs.
+/// Tries eviction on a new file in `dir`, because the advice can succeed and do nothing.
 pub fn check_eviction(dir: &Path) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(dir)?;
     file.write_all(&[1; 1 << 16])?;

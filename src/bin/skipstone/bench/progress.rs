@@ -1,4 +1,4 @@
-//! Shows progress on a terminal, and turns Ctrl-C into an error so that temporary stores are removed.
+//! Shows progress on a terminal, and turns Ctrl-C into an error so that stores get removed.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -1,6 +1,6 @@
 //! Holds a file's rows in bounded memory.
 //!
-//! A file that doesn't fit is sampled by the hash of the key, so all rows of a key stay or go together.
+//! A file that doesn't fit is sampled by the hash of the key, so a key keeps all its rows or none.
 
 use std::collections::HashSet;
 use std::sync::Arc;

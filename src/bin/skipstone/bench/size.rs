@@ -26,7 +26,8 @@ pub struct Args {
     #[arg(long, value_name = "R", group = "goal", value_parser = rate)]
     rate: Option<f64>,
     /// The most filter memory to spend (such as 64MiB)
-    #[arg(long, value_name = "SIZE", group = "goal", value_parser = |text: &str| parse_size::parse_size(text))]
+    #[arg(long, value_name = "SIZE", group = "goal")]
+    #[arg(value_parser = |text: &str| parse_size::parse_size(text))]
     memory: Option<u64>,
     /// How many sorted runs of equal size share the keys; a miss asks the filter of each
     #[arg(long, value_name = "N", default_value = "1", value_parser = args::count(100_000))]

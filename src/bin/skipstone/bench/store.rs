@@ -1,6 +1,6 @@
-//! A temporary store, written through the ordinary write path and opened so that reads can be counted.
+//! A temporary store, filled through the ordinary write path and opened for counting reads.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use skipstone::{Db, FilterPolicy, Options, ReadMode};
@@ -32,9 +32,9 @@ pub struct Store<'a> {
 
 /// An open store, or an open copy of one.
 pub struct Handle {
-    // Before `copy`, so that it closes before its folder goes.
+    // Before `_copy`, so that it closes before its folder goes.
     pub db: Db,
-    pub dir: std::path::PathBuf,
+    pub dir: PathBuf,
     _copy: Option<TempDir>,
 }
 

@@ -72,14 +72,15 @@ pub fn findings(measured: &Measurement) -> Vec<String> {
         format!("Conditions: {tree}, {misses} misses, files in the page cache."),
     ];
     if let (Some(on), Some(off)) = (measured.on.tables_read, measured.off.tables_read)
-        && on.mean > 0.0
+        && 0.0 < on.mean
+        && on.mean < off.mean
     {
         findings.push(format!("A look-up read {} times fewer tables.", number(off.mean / on.mean)));
     }
     findings.extend(measured.cold_speedup().map(|speedup| {
         format!("Cold, with the files evicted, look-ups with filters were {}.", speed(speedup))
     }));
-    let [rate, predicted] = rates(measured);
+    let [rate, predicted] = rates(measured, "not");
     findings.push(format!("False positives: {rate} measured, {predicted} predicted."));
     findings.push(format!(
         "Filter memory: {} ({}, {} bits per key). Index memory: {}.",
@@ -129,9 +130,10 @@ pub fn comparison(measured: &Measurement) -> Table {
 
 /// One row for each filter budget.
 pub fn budgets(budgets: &[&Measurement]) -> Table {
-    let header = ["Bits per key", "Memory", "False positives", "Predicted", "Wasted reads", "Time"];
+    let header =
+        ["Bits per key", "Memory", "False positives", "Predicted", "Wasted per look-up", "Time"];
     let row = |measured: &&Measurement| {
-        let [rate, predicted] = rates(measured);
+        let [rate, predicted] = rates(measured, "-");
         vec![
             format!("{} {}", settings::name(measured.filter), measured.bits_per_key),
             bytes(measured.filter_bytes),
@@ -144,9 +146,9 @@ pub fn budgets(budgets: &[&Measurement]) -> Table {
     std::iter::once(cells(header)).chain(budgets.iter().map(row)).collect()
 }
 
-fn rates(measured: &Measurement) -> [String; 2] {
+fn rates(measured: &Measurement, if_unknown: &str) -> [String; 2] {
     let rates = &measured.false_positive_rate;
-    [rates.measured, rates.predicted].map(|rate| rate.map_or("not".to_owned(), percent))
+    [rates.measured, rates.predicted].map(|rate| rate.map_or(if_unknown.to_owned(), percent))
 }
 
 pub fn cells<const N: usize>(cells: [&str; N]) -> Vec<String> {

@@ -65,7 +65,7 @@ impl Workload {
         let tables = args.tables.unwrap_or(defaults.tables) as usize;
         ensure!(
             tables <= data.keys,
-            "more tables than keys: {} can't be filled with the {} to store from {}; lower --tables",
+            "more tables than keys: {} for the {} to store from {}; lower --tables",
             several(tables as u64, "table"),
             several(data.keys as u64, "key"),
             data.name,
@@ -78,7 +78,7 @@ impl Workload {
             Queries::Listed { name, keys } => (name, data.lookups(keys)),
             Queries::Drawn { held_out } => {
                 let name =
-                    if held_out.is_empty() { "keys at random" } else { "stored and held-out keys" };
+                    if held_out.is_empty() { "random picks" } else { "stored and held-out keys" };
                 (name.to_owned(), mix(args, &defaults)?.draw(&data, tables, &held_out))
             }
         };

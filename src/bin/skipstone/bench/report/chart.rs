@@ -224,7 +224,8 @@ impl Canvas {
     fn dot(&mut self, Series { colour, mark, .. }: &Series, (x, y): (f64, f64), tip: &str) {
         if matches!(mark, Mark::Dots | Mark::LineAndDots) {
             self.svg += &format!(
-                "<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4\" fill=\"{colour}\"><title>{}</title></circle>\n",
+                "<circle cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4\" fill=\"{colour}\">\
+                 <title>{}</title></circle>\n",
                 escape(tip)
             );
         }
@@ -233,9 +234,9 @@ impl Canvas {
     fn finish(self) -> String {
         let Self { title, svg, y } = self;
         format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {}\" role=\"img\" \
-             aria-label=\"{title}\" font-family=\"Helvetica, Arial, sans-serif\" font-size=\"14\" \
-             fill=\"{NEUTRAL}\">\n{svg}</svg>",
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {}\" \
+             width=\"{WIDTH}\" role=\"img\" aria-label=\"{title}\" font-size=\"14\" \
+             font-family=\"Helvetica, Arial, sans-serif\" fill=\"{NEUTRAL}\">\n{svg}</svg>",
             y + 8.0
         )
     }

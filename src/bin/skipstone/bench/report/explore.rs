@@ -62,7 +62,7 @@ pub fn explore(
 }
 
 impl Explorer<'_> {
-    /// Goes up until the goal is met, then bisects to the smallest whole number of bits that meets it.
+    /// Goes up until the goal is met, then bisects to the fewest whole bits that meet it.
     fn vary_bits(&mut self, filter: FilterArg) -> Result<()> {
         let (mut too_few, mut enough) = (0, None);
         for bits in BITS_PER_KEY {

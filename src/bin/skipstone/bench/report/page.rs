@@ -35,7 +35,8 @@ pub fn render(results: &Results) -> Result<String> {
 fn section(Section { heading, text, code, charts, numbers }: &Section) -> String {
     let code = code.as_ref().map(|code| format!("<pre><code>{}</code></pre>\n", escape(code)));
     format!(
-        "<section>\n<h2>{}</h2>\n<div class=\"columns\">\n<div class=\"text\">\n{}{}</div>\n{}\n</div>\n\
+        "<section>\n<h2>{}</h2>\n<div class=\"columns\">\n\
+         <div class=\"text\">\n{}{}</div>\n{}\n</div>\n\
          <details><summary>The numbers</summary>\n{}</details>\n</section>\n",
         escape(heading),
         paragraphs(text.iter()),

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::chart::{self, Axis, ELASTIC, Mark, NEUTRAL, OFF, ON, Series};
 use super::{WASTE_GOAL, waste};
 use crate::bench::data::PARTITION_END;
-use crate::bench::results::{Experiment, Measurement, Results, Side};
+use crate::bench::results::{Experiment, Measurement, Results};
 use crate::bench::store::policy;
 use crate::bench::summary::{self, Table, cells};
 use crate::bench::units::{bytes, number, percent, several, speed, time};
@@ -139,7 +139,8 @@ fn tables(points: &[&Measurement]) -> Section {
         heading: "Number of tables",
         text: vec![
             "The same rows, flushed into more and more tables. Without filters, a miss reads every \
-             table whose key range holds the key."
+             table whose key range holds the key. A filter's size is rounded up, so tiny tables \
+             get more bits per key than was asked."
                 .into(),
         ],
         charts: vec![
@@ -246,7 +247,7 @@ fn hard_cases(results: &Results) -> Section {
         number(off - on)
     };
     let title = format!(
-        "Filters saved {} reads per look-up on sequential keys, and {} on hits in one run",
+        "Sequential keys left filters {} reads per look-up to save; hits in one run left {}",
         saved(Sequential),
         saved(OneRunHits)
     );
@@ -256,7 +257,7 @@ fn hard_cases(results: &Results) -> Section {
         text: vec![format!(
             "Compaction leaves few runs to skip. Keys written in order make tables that don't \
              overlap, so the key range rules out all but one. And no filter can save the read that \
-             finds the key. For scale, a look-up in the first section took {} reads without filters.",
+             finds the key. For scale, the first section had {} reads per look-up without filters.",
             number(reads(&results.main)[0])
         )],
         charts: vec![chart::bars(&title, READS, &bars)],
@@ -292,8 +293,8 @@ fn advice(budgets: &[&Measurement]) -> Section {
     Section {
         heading: "Advice",
         text: vec![format!(
-            "The smallest budget that kept {goal} was {bits} bits per key with the {filter} filter. \
-             It took {} and wasted {} reads per 100 look-ups. Fewer runs need fewer bits.",
+            "The smallest budget that kept {goal} was {bits} bits per key with the {filter} \
+             filter. It took {} and wasted {} reads per 100 look-ups. Fewer runs need fewer bits.",
             bytes(best.filter_bytes),
             number(100.0 * waste(best))
         )],
@@ -312,7 +313,7 @@ fn reads(measured: &Measurement) -> [f64; 2] {
 }
 
 fn times(measured: &Measurement) -> [f64; 2] {
-    [&measured.off, &measured.on].map(|side: &Side| side.warm.ns_per_lookup)
+    [&measured.off, &measured.on].map(|side| side.warm.ns_per_lookup)
 }
 
 fn sides(mark: Mark, points: impl Fn(usize) -> Vec<(f64, f64)>) -> [Series; 2] {
@@ -336,15 +337,15 @@ fn both_sides(
 
 fn numbers(header: &str, points: &[&Measurement], name: impl Fn(&Measurement) -> String) -> Table {
     let row = |measured: &&Measurement| {
-        let figures = reads(measured).map(number).into_iter().chain(times(measured).map(time));
-        [name(measured)]
-            .into_iter()
-            .chain(figures)
-            .chain([number(measured.lookups as f64)])
-            .collect()
+        let mut row = vec![name(measured)];
+        row.extend(reads(measured).map(number));
+        row.extend(times(measured).map(time));
+        row.extend([bytes(measured.filter_bytes), number(measured.lookups as f64)]);
+        row
     };
-    let header = cells([header, "Reads, off", "Reads, on", "Time, off", "Time, on", "Look-ups"]);
-    std::iter::once(header).chain(points.iter().map(row)).collect()
+    let header =
+        [header, "Reads, off", "Reads, on", "Time, off", "Time, on", "Filters", "Look-ups"];
+    std::iter::once(cells(header)).chain(points.iter().map(row)).collect()
 }
 
 #[cfg(test)]
