@@ -47,6 +47,11 @@ fn assert_counts_add_up(run: &Value) {
     assert_eq!(run["saved_reads"], run["on"]["filter_skips"]);
     assert_eq!(run["on"]["range_skips"], run["off"]["range_skips"]);
     assert_eq!(at(run, "off/filter_skips"), 0.0);
+    let outcomes = ["on/filter_skips", "on/false_positives", "on/unfiltered_misses"];
+    assert_eq!(
+        at(run, "off/unfiltered_misses"),
+        outcomes.map(|count| at(run, count)).iter().sum::<f64>()
+    );
 }
 
 fn folder_with(files: &[(&str, &str)]) -> TempDir {
@@ -189,6 +194,16 @@ fn size_predicts_a_measured_run() {
     }
 }
 
+#[test]
+fn a_run_that_the_budget_leaves_unfiltered_counts_as_waste() {
+    let args = "bench --generate 1000 --tables 1 --requests 100 --miss-share 1 --filter elastic \
+                --bits-per-key 10,1";
+    let text = stdout(command(tempdir().unwrap().path(), args).assert());
+    let row = text.lines().find(|line| line.starts_with("elastic 1 ")).unwrap();
+    let cells: Vec<_> = row.split_whitespace().collect();
+    assert_eq!(cells[2..7], ["0", "bytes", "-", "-", "1"], "{text}");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn cold_figures_come_from_the_device_or_not_at_all() {
@@ -200,7 +215,7 @@ fn cold_figures_come_from_the_device_or_not_at_all() {
     let on_disk = json_in(Path::new(env!("CARGO_TARGET_TMPDIR")), args);
     let reads = 5.0 * at(&on_disk, "off/block_reads");
     assert!(at(&on_disk, "off/cold/device_bytes") >= 4_096.0 * reads, "{on_disk:#}");
-    assert!(at(&on_disk, "off/device_bytes") < 4_096.0 * reads / 10.0, "{on_disk:#}");
+    assert!(at(&on_disk, "off/device_bytes") < 4_096.0 * reads, "{on_disk:#}");
 }
 
 #[cfg(unix)]

@@ -10,7 +10,7 @@ const OF_A_MEASUREMENT: &str = "experiment filter bits_per_key compaction tables
     lookups found writes saved_reads filter_bytes index_bytes false_positive_rate/measured \
     false_positive_rate/predicted";
 const OF_A_SIDE: &str = "block_reads kernel_reads range_skips filter_skips false_positives \
-    tables_read/mean tables_read/p50 tables_read/p99";
+    unfiltered_misses tables_read/mean tables_read/p50 tables_read/p99";
 const OF_A_TIMING: &str = "ns_per_lookup ns_per_lookup_min ns_per_lookup_max p50_ns p99_ns p999_ns \
     lookups_per_second timed_lookups device_bytes";
 

@@ -1,4 +1,5 @@
-//! What the operating system can say or do for a benchmark: count reads, and drop cached pages.
+//! What the operating system can say or do for a benchmark: count reads, and fill or empty the
+//! page cache.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -36,23 +37,35 @@ impl Reads {
     }
 }
 
+/// Brings the files in `dir` into the page cache, which may have dropped them while they were idle.
+pub fn preload(dir: &Path) -> io::Result<()> {
+    each_file(dir, |mut file| io::copy(&mut file, &mut io::sink()).map(drop))
+}
+
 /// Drops the files in `dir`, and no others, from the page cache, if synced and not mapped.
 #[cfg(target_os = "linux")]
 pub fn evict(dir: &Path) -> io::Result<()> {
+    each_file(dir, |file| Ok(rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn evict(_: &Path) -> io::Result<()> {
+    Err(io::Error::other("only Linux can evict a file from the page cache"))
+}
+
+fn each_file(dir: &Path, work: impl Fn(File) -> io::Result<()>) -> io::Result<()> {
     for entry in fs::read_dir(dir)? {
-        match File::open(entry?.path()) {
-            Ok(file) => rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?,
+        let entry = entry?;
+        match File::open(entry.path()) {
+            // The lock file is empty, and Windows would refuse to read it.
+            Ok(file) if file.metadata()?.len() == 0 => {}
+            Ok(file) => work(file)?,
             // Compaction has just replaced it.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error),
         }
     }
     Ok(())
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn evict(_: &Path) -> io::Result<()> {
-    Err(io::Error::other("only Linux can evict a file from the page cache"))
 }
 
 /// Tries eviction on a new file in `dir`, because the advice can succeed and do nothing.

@@ -147,6 +147,8 @@ impl Session<'_> {
             range_skips: growth(|stats| stats.range_skips + stats.scan_range_skips),
             filter_skips: growth(|stats| stats.filter_skips + stats.scan_filter_skips),
             false_positives: growth(|stats| stats.false_positives + stats.scan_false_positives),
+            unfiltered_misses: (!self.store.data.by_partition)
+                .then(|| growth(|stats| stats.unfiltered_misses)),
             tables_read: self.store.data.by_partition.then(|| TablesRead {
                 mean: mean(&tables_read),
                 p50: quantile(&tables_read, 0.5),
@@ -165,6 +167,9 @@ impl Session<'_> {
             let requests = thin(self.requests, requests_per_round, round);
             for (&filters, rounds) in self.sides.iter().zip(&mut rounds) {
                 rounds.push(self.pass(filters, |db, handle| {
+                    if !cold {
+                        kernel::preload(&handle.dir)?;
+                    }
                     self.time_threads(db, &requests, cold.then_some(handle))
                 })?);
             }

@@ -76,6 +76,7 @@ pub struct Side {
     pub range_skips: u64,
     pub filter_skips: u64,
     pub false_positives: u64,
+    pub unfiltered_misses: Option<u64>,
     /// Only for reads by partition, which can take several blocks from a table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tables_read: Option<TablesRead>,
@@ -122,6 +123,12 @@ impl Results {
 impl Measurement {
     pub fn per_lookup(&self, count: u64) -> f64 {
         count as f64 / self.lookups.max(1) as f64
+    }
+
+    /// Reads per look-up that found nothing, with filters on. On a small budget, an elastic filter
+    /// may leave a run unfiltered.
+    pub fn waste(&self) -> f64 {
+        self.per_lookup(self.on.false_positives + self.on.unfiltered_misses.unwrap_or(0))
     }
 
     pub fn miss_share(&self) -> f64 {

@@ -64,12 +64,19 @@ pub fn findings(measured: &Measurement) -> Vec<String> {
     let (share, saved) =
         (percent(measured.saved_share()), count(measured.saved_reads.unwrap_or(0)));
     let (tree, misses) = (measured.tree(), percent(measured.miss_share()));
+    let cache =
+        match [&measured.on, &measured.off].iter().flat_map(|side| side.warm.device_bytes).sum() {
+            0 => "files in the page cache".to_owned(),
+            missed => {
+                format!("files in the page cache but for {} read from the device", bytes(missed))
+            }
+        };
     let mut findings = vec![
         format!(
             "Filters saved {share} of block reads ({saved}); look-ups were {}.",
             speed(measured.speedup())
         ),
-        format!("Conditions: {tree}, {misses} misses, files in the page cache."),
+        format!("Conditions: {tree}, {misses} misses, {cache}."),
     ];
     if let (Some(on), Some(off)) = (measured.on.tables_read, measured.off.tables_read)
         && 0.0 < on.mean
@@ -139,7 +146,7 @@ pub fn budgets(budgets: &[&Measurement]) -> Table {
             bytes(measured.filter_bytes),
             rate,
             predicted,
-            number(measured.per_lookup(measured.on.false_positives)),
+            number(measured.waste()),
             time(measured.on.warm.ns_per_lookup),
         ]
     };

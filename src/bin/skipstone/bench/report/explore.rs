@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{WASTE_GOAL, waste};
+use super::WASTE_GOAL;
 use crate::bench::args::Distribution;
 use crate::bench::data::{Data, Request, thin};
 use crate::bench::draw::Mix;
@@ -88,7 +88,7 @@ impl Explorer<'_> {
         let store = Store::build(self.data, shape, self.dir)?;
         let on_only = Method { compare: false, ..self.method };
         let measured = on_only.measure(Experiment::BitsPerKey, &store, &self.lookups)?;
-        let met = waste(&measured) < WASTE_GOAL;
+        let met = measured.waste() < WASTE_GOAL;
         self.measured.push(measured);
         Ok(met)
     }

@@ -8,14 +8,8 @@ mod sections;
 pub use explore::explore;
 pub use page::render;
 
-use super::results::Measurement;
-
 /// The advice is the smallest filter that wastes fewer reads per look-up than this.
 const WASTE_GOAL: f64 = 0.01;
-
-fn waste(measured: &Measurement) -> f64 {
-    measured.per_lookup(measured.on.false_positives)
-}
 
 /// Makes `text` inert in HTML and SVG, in content and in quoted attributes.
 fn escape(text: &str) -> String {

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
+use super::WASTE_GOAL;
 use super::chart::{self, Axis, ELASTIC, Mark, NEUTRAL, OFF, ON, Series};
-use super::{WASTE_GOAL, waste};
 use crate::bench::data::PARTITION_END;
 use crate::bench::results::{Experiment, Measurement, Results};
 use crate::bench::store::policy;
@@ -58,11 +58,13 @@ fn headline(results @ Results { main, .. }: &Results) -> Section {
 fn bits(budgets: &[&Measurement]) -> Result<Section> {
     let first = budgets[0];
     let runs = &first.keys_by_run;
+    // A run left without a filter counts as one that always says maybe, as in the prediction.
+    let probes = first.waste() + first.per_lookup(first.on.filter_skips);
+    let rate = |measured: &Measurement| measured.waste() / probes.max(f64::MIN_POSITIVE);
     let mut rates = Vec::new();
     let mut at_ten_bits = Vec::new();
     for (filter, name, colour) in KINDS {
         let own = || budgets.iter().filter(|measured| measured.filter == filter);
-        let rate = |measured: &Measurement| measured.false_positive_rate.measured.unwrap_or(0.0);
         let points = own().map(|measured| (measured.bits_per_key, rate(measured))).collect();
         rates.push(Series { name: format!("{name}, measured"), colour, mark: Mark::Dots, points });
         let most_bits = own().map(|measured| measured.bits_per_key as u32).fold(1, u32::max);
@@ -75,7 +77,7 @@ fn bits(budgets: &[&Measurement]) -> Result<Section> {
         at_ten_bits.extend(
             own()
                 .find(|measured| measured.bits_per_key == 10.0)
-                .map(|&measured| (rate(measured), waste(measured))),
+                .map(|&measured| (rate(measured), measured.waste())),
         );
     }
     let points = rates[3].points.iter().map(|&(bits, _)| (bits, lowest_rate(bits, runs))).collect();
@@ -96,7 +98,6 @@ fn bits(budgets: &[&Measurement]) -> Result<Section> {
     let y = Axis { label: "False-positive rate", log: true, format: percent };
     let rate_chart = chart::lines(&title, x, y, &rates);
 
-    let probes = first.per_lookup(first.on.false_positives + first.on.filter_skips);
     rates.iter_mut().flat_map(|series| &mut series.points).for_each(|point| point.1 *= probes);
     let title = format!(
         "At 10 bits per key, 100 look-ups wasted {} reads with Bloom and {} with elastic",
@@ -268,7 +269,7 @@ fn hard_cases(results: &Results) -> Section {
 
 fn advice(budgets: &[&Measurement]) -> Section {
     let smallest = |filter| {
-        budgets.iter().find(|measured| measured.filter == filter && waste(measured) < WASTE_GOAL)
+        budgets.iter().find(|measured| measured.filter == filter && measured.waste() < WASTE_GOAL)
     };
     let enough: Vec<_> = KINDS.iter().filter_map(|kind| smallest(kind.0).copied()).collect();
     let goal = format!(
@@ -296,7 +297,7 @@ fn advice(budgets: &[&Measurement]) -> Section {
             "The smallest budget that kept {goal} was {bits} bits per key with the {filter} \
              filter. It took {} and wasted {} reads per 100 look-ups. Fewer runs need fewer bits.",
             bytes(best.filter_bytes),
-            number(100.0 * waste(best))
+            number(100.0 * best.waste())
         )],
         code: Some(format!(
             "Options::new().filter(FilterPolicy::{filter}({bits:?}){})",
