@@ -4,9 +4,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use bytes::BytesMut;
+use bytes::{Buf, BytesMut};
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::task::yield_now;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::reply::Reply;
@@ -40,7 +41,7 @@ pub async fn serve(mut socket: TcpStream, session: Session) -> Result<()> {
     let opened = Instant::now();
     loop {
         let committed_bytes = connection.output.len();
-        if let Err(error) = connection.answer_requests() {
+        if let Err(error) = connection.answer_requests().await {
             connection.output.truncate(committed_bytes);
             connection.refuse(format!("ERR {error}"));
             let _ = writer.try_write(&connection.output);
@@ -60,14 +61,14 @@ pub async fn serve(mut socket: TcpStream, session: Session) -> Result<()> {
         tokio::select! {
             biased;
             () = expire(deadline) => return Ok(()),
-            sent = writer.write_buf(output), if !output.is_empty() => match sent {
+            sent = writer.write(output), if !output.is_empty() => match sent {
                 Ok(0) | Err(_) => return Ok(()),
-                Ok(_) => {}
+                Ok(bytes) => output.advance(bytes),
             },
             received = reader.read_buf(input), if takes_requests => match received {
                 Ok(0) => *is_closing = true,
                 // A client with a long pipeline takes turns with the others.
-                Ok(bytes) if bytes >= READ_BYTES / 4 => tokio::task::yield_now().await,
+                Ok(bytes) if bytes >= READ_BYTES / 4 => yield_now().await,
                 Ok(_) => {}
                 Err(_) => return Ok(()),
             },
@@ -96,7 +97,7 @@ impl Connection {
     }
 
     /// Answers the whole requests that have arrived, and commits what they wrote.
-    fn answer_requests(&mut self) -> Result<()> {
+    async fn answer_requests(&mut self) -> Result<()> {
         while self.takes_requests() {
             let max_bytes = self.limit(MAX_REQUEST_BYTES);
             match self.parser.next(&mut self.input, max_bytes) {
@@ -111,6 +112,10 @@ impl Connection {
             if keyspace.store.is_full() {
                 keyspace.commit()?;
             }
+        }
+        if !self.session.shared.keyspace.borrow().store.is_empty() {
+            // The other clients that are ready go first, and all share one write to the log.
+            yield_now().await;
         }
         self.session.shared.keyspace.borrow_mut().commit()
     }

@@ -1,7 +1,7 @@
 //! Writes that wait to enter the store as one batch, and reads that already see them.
 //!
 //! No reply leaves before the writes ahead of it are committed. That makes a transaction atomic
-//! across a crash, and lets a pipeline share one write to the log.
+//! across a crash, and lets pipelines and clients share one write to the log.
 
 use std::collections::HashMap;
 
@@ -9,17 +9,18 @@ use bytes::Bytes;
 use skipstone::{Db, Result, WriteBatch};
 
 /// Keeps batches of unrelated writes far below the store's limit.
-const FULL_ENTRIES: usize = 1024;
+const FULL_BYTES: usize = 256 << 10;
 
 pub struct Staged {
     pub db: Db,
     /// `None` deletes.
     writes: HashMap<Vec<u8>, Option<Bytes>>,
+    bytes: usize,
 }
 
 impl Staged {
     pub fn new(db: Db) -> Self {
-        Self { db, writes: HashMap::new() }
+        Self { db, writes: HashMap::new(), bytes: 0 }
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
@@ -27,21 +28,29 @@ impl Staged {
     }
 
     pub fn put(&mut self, key: Vec<u8>, value: impl Into<Bytes>) {
-        self.writes.insert(key, Some(value.into()));
+        let value = value.into();
+        self.bytes += key.len() + value.len();
+        self.writes.insert(key, Some(value));
     }
 
     pub fn delete(&mut self, key: Vec<u8>) {
+        self.bytes += key.len();
         self.writes.insert(key, None);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+
     pub fn is_full(&self) -> bool {
-        self.writes.len() >= FULL_ENTRIES
+        self.bytes >= FULL_BYTES
     }
 
     pub fn commit(&mut self) -> Result<()> {
-        if self.writes.is_empty() {
+        if self.is_empty() {
             return Ok(());
         }
+        self.bytes = 0;
         let mut batch = WriteBatch::new();
         for (key, value) in std::mem::take(&mut self.writes) {
             match value {
@@ -62,4 +71,15 @@ impl Staged {
         }
         self.commit()
     }
+}
+
+#[test]
+fn one_large_write_is_a_full_batch() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = Staged::new(Db::open(folder.path())?);
+    store.put(b"key".into(), vec![0; FULL_BYTES]);
+    assert!(store.is_full() && store.get(b"key")?.is_some() && !store.db.contains_key("key")?);
+    store.commit()?;
+    assert!(!store.is_full() && store.db.contains_key("key")?);
+    Ok(())
 }
