@@ -195,13 +195,26 @@ fn size_predicts_a_measured_run() {
 }
 
 #[test]
+fn size_grows_in_proportion_to_equal_runs() {
+    let one = json("size --count 1M --rate 0.01");
+    let many = json("size --count 100G --runs 100k --rate 0.01");
+    for figure in ["bloom/filter_bytes", "bloom/wasted_reads_per_miss"] {
+        assert_near(at(&many, figure), 1e5 * at(&one, figure), 1e-9);
+    }
+}
+
+#[test]
 fn a_run_that_the_budget_leaves_unfiltered_counts_as_waste() {
-    let args = "bench --generate 1000 --tables 1 --requests 100 --miss-share 1 --filter elastic \
-                --bits-per-key 10,1";
-    let text = stdout(command(tempdir().unwrap().path(), args).assert());
-    let row = text.lines().find(|line| line.starts_with("elastic 1 ")).unwrap();
-    let cells: Vec<_> = row.split_whitespace().collect();
-    assert_eq!(cells[2..7], ["0", "bytes", "-", "-", "1"], "{text}");
+    for data in ["--generate 1000", "--generate 1000 --workload cassandra --compaction tiered"] {
+        let args = format!(
+            "bench {data} --tables 1 --requests 100 --miss-share 1 --filter elastic \
+             --bits-per-key 10,1"
+        );
+        let text = stdout(command(tempdir().unwrap().path(), &args).assert());
+        let row = text.lines().find(|line| line.starts_with("elastic 1 ")).unwrap();
+        let cells: Vec<_> = row.split_whitespace().collect();
+        assert_eq!(cells[2..7], ["0", "bytes", "-", "-", "1"], "{text}");
+    }
 }
 
 #[cfg(target_os = "linux")]

@@ -91,6 +91,7 @@ impl Method {
             },
             on,
             off,
+            has_unfiltered_run: tree.by_run.iter().any(|run| run.filter_bytes == 0),
             keys_by_run: tree.by_run.iter().map(|run| run.keys).collect(),
         })
     }

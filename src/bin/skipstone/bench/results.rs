@@ -60,6 +60,8 @@ pub struct Measurement {
     pub off: Side,
     #[serde(skip)]
     pub keys_by_run: Vec<u64>,
+    #[serde(skip)]
+    pub has_unfiltered_run: bool,
 }
 
 #[derive(Serialize)]
@@ -128,7 +130,11 @@ impl Measurement {
     /// Reads per look-up that found nothing, with filters on. On a small budget, an elastic filter
     /// may leave a run unfiltered.
     pub fn waste(&self) -> f64 {
-        self.per_lookup(self.on.false_positives + self.on.unfiltered_misses.unwrap_or(0))
+        match self.on.tables_read {
+            // Scans don't count unfiltered misses, so all that they read is the bound on them.
+            Some(read) if self.has_unfiltered_run => read.mean,
+            _ => self.per_lookup(self.on.false_positives + self.on.unfiltered_misses.unwrap_or(0)),
+        }
     }
 
     pub fn miss_share(&self) -> f64 {

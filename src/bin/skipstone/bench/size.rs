@@ -15,6 +15,8 @@ use crate::commands::settings::FilterArg;
 
 /// The engine's range of bits per key, in tenths.
 const TENTHS: std::ops::RangeInclusive<u32> = 10..=640;
+/// More runs than this are estimated from so many, and scaled, to keep the answer instant.
+const MODELLED_RUNS: u64 = 128;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true, group = clap::ArgGroup::new("goal").required(true))]
@@ -48,7 +50,9 @@ struct Sizing {
 pub fn run(args: Args) -> Result<ExitCode> {
     let Args { count, runs, .. } = args;
     ensure!(runs <= count, "more runs than keys: lower --runs to at most {}", units::count(count));
-    let keys_by_run: Vec<u64> = (0..runs).map(|run| (count + run) / runs).collect();
+    let modelled = runs.min(MODELLED_RUNS);
+    let keys_by_run: Vec<_> =
+        (0..modelled).map(|run| (count + run * runs / modelled) / runs).collect();
     let bloom = solve(&args, FilterArg::Bloom, &keys_by_run)?;
     let elastic = solve(&args, FilterArg::Elastic, &keys_by_run)?;
     let out_of_reach = match args.rate {
@@ -88,13 +92,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// The fewest bits per key that reach the rate, or the lowest rate that the memory allows.
 fn solve(args: &Args, filter: FilterArg, keys_by_run: &[u64]) -> Result<Option<Sizing>> {
+    let scale = args.runs as f64 / keys_by_run.len() as f64;
     let at = |tenths: u32| {
         let bits_per_key = f64::from(tenths) / 10.0;
         policy(filter, bits_per_key).estimate(keys_by_run).map(|estimate| Sizing {
             bits_per_key,
-            filter_bytes: estimate.bytes,
-            false_positive_rate: estimate.wasted_reads_per_miss / args.runs as f64,
-            wasted_reads_per_miss: estimate.wasted_reads_per_miss,
+            filter_bytes: (estimate.bytes as f64 * scale).round() as u64,
+            false_positive_rate: estimate.wasted_reads_per_miss / keys_by_run.len() as f64,
+            wasted_reads_per_miss: estimate.wasted_reads_per_miss * scale,
         })
     };
     let all: Vec<u32> = TENTHS.collect();

@@ -65,10 +65,9 @@ impl Workload {
         let tables = args.tables.unwrap_or(defaults.tables) as usize;
         ensure!(
             tables <= data.keys,
-            "more tables than keys: {} for the {} to store from {}; lower --tables",
+            "more tables than keys: {}, but only {} to store; lower --tables",
             several(tables as u64, "table"),
             several(data.keys as u64, "key"),
-            data.name,
         );
         if args.order == Order::Sequential {
             data = data.sorted();
