@@ -1,19 +1,19 @@
 //! Copying a live store. Tables never change, so they are shared; memtables are written out.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Db;
 use super::open::{FIRST_LOG, establish};
 use crate::compaction::TableMaker;
+use crate::entry::Sequence;
 use crate::error::{Error, Result};
-use crate::fs::{FileName, ReadMode};
+use crate::fs::{FileName, Folder, ReadMode};
 use crate::iter::{Cursor, Direction};
 use crate::key::KeySpan;
 use crate::memtable::MemtableCursor;
 use crate::table::TableHome;
-use crate::version::{Manifest, Run};
+use crate::version::{Manifest, Run, Settings};
 
 impl Db {
     /// Makes a durable copy of the store as it is now, in a new or empty folder. Writes go on
@@ -31,14 +31,46 @@ impl Db {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn checkpoint(&self, path: impl AsRef<Path>) -> Result<()> {
-        let target =
-            TableHome::new(self.store().folder().other(path.as_ref())?, ReadMode::Pread, 0);
-        let folder = &target.folder;
+        let store = self.store();
+        let (view, sequence) = store.at(None);
+        let folder = store.folder().other(path.as_ref())?;
+        Self::assemble(folder, *store.settings(), sequence, |maker| {
+            for table in view.version.tables() {
+                store.folder().share(FileName::Table(table.number), &maker.home.folder)?;
+                maker.next_table.fetch_max(table.number + 1, Relaxed);
+            }
+            let mut runs = Vec::new();
+            for memtable in &view.memtables {
+                let (all, mut output) = (KeySpan::default(), maker.start(None));
+                let mut entries =
+                    MemtableCursor::new(memtable.clone(), &all, Direction::Forward, sequence);
+                while let Some(entry) = entries.entry() {
+                    output.add(entry)?;
+                    entries.advance()?;
+                }
+                runs.push(Run { is_merged: false, tables: output.finish()? });
+            }
+            runs.extend_from_slice(&view.version.runs);
+            Ok(runs)
+        })
+    }
+
+    /// Makes a closed store in a new or empty folder, from the runs that `fill` puts there. None of
+    /// their entries is newer than `last_sequence`. The manifest comes last, so that what a crash
+    /// leaves is never taken for a whole store; an error leaves nothing.
+    pub(crate) fn assemble(
+        folder: Folder,
+        settings: Settings,
+        last_sequence: Sequence,
+        fill: impl FnOnce(&TableMaker) -> Result<Vec<Run>>,
+    ) -> Result<()> {
+        let home = TableHome::new(folder, ReadMode::Pread, 0);
+        let maker = TableMaker { home, settings, next_table: 1.into() };
+        let folder = &maker.home.folder;
         folder.make()?;
         let not_empty = || {
-            let reason =
-                format!("{} is not empty; use a new or empty folder", folder.path().display());
-            Error::invalid("checkpoint folder", reason)
+            let path = folder.path().display();
+            Error::invalid("folder", format!("{path} is not empty; use a new or empty folder"))
         };
         let _lock = folder.lock(false).map_err(|error| match error {
             Error::Locked { .. } => not_empty(),
@@ -47,39 +79,16 @@ impl Db {
         if !folder.list()?.is_empty() {
             return Err(not_empty());
         }
-        self.copy_into(&target).inspect_err(|_| {
-            // The manifest goes first, so that what is left is never taken for a whole store.
+        let assembled = fill(&maker).and_then(|mut runs| {
+            runs.retain(|run| !run.tables.is_empty());
+            let manifest =
+                Manifest::new(settings, FIRST_LOG, maker.next_table.load(Relaxed), &runs);
+            establish(folder, &manifest, last_sequence + 1)
+        });
+        assembled.inspect_err(|_| {
+            // The manifest is first in a listing, and so is the first to go.
             let written = folder.list().map(|listing| listing.ours).unwrap_or_default();
             written.into_iter().for_each(|name| folder.discard(name));
         })
-    }
-
-    fn copy_into(&self, target: &Arc<TableHome>) -> Result<()> {
-        let store = self.store();
-        let (view, sequence) = store.at(None);
-        for table in view.version.tables() {
-            store.folder().share(FileName::Table(table.number), &target.folder)?;
-        }
-        let (settings, next_table) = (*store.settings(), store.tables.next_table.load(Relaxed));
-        let maker = TableMaker { home: target.clone(), settings, next_table: next_table.into() };
-        let mut runs = Vec::new();
-        for memtable in &view.memtables {
-            let mut output = maker.start(None);
-            let mut entries = MemtableCursor::new(
-                memtable.clone(),
-                &KeySpan::default(),
-                Direction::Forward,
-                sequence,
-            );
-            while let Some(entry) = entries.entry() {
-                output.add(entry)?;
-                entries.advance()?;
-            }
-            runs.push(Run { is_merged: false, tables: output.finish()? });
-        }
-        runs.retain(|run| !run.tables.is_empty());
-        runs.extend_from_slice(&view.version.runs);
-        let manifest = Manifest::new(settings, FIRST_LOG, maker.next_table.into_inner(), &runs);
-        establish(&target.folder, &manifest, sequence + 1)
     }
 }

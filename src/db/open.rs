@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::fs::{FileName, Folder, Fs, Listing, ReadMode, RealFs};
 use crate::memtable::Memtable;
 use crate::table::TableHome;
-use crate::version::{Manifest, Settings, Version};
+use crate::version::{Manifest, Settings, Version, manifest};
 use crate::wal::{self, Log, LogChain};
 
 pub(super) const FIRST_LOG: u64 = 1;
@@ -75,7 +75,10 @@ impl Options {
 
         let mut logs = VecDeque::new();
         if !self.read_only {
-            remove_leftovers(&home.folder, &listing, &manifest, &chain, manifest != recorded)?;
+            remove_leftovers(&home.folder, &listing, &manifest, &chain)?;
+            if manifest != recorded {
+                manifest.publish(&home.folder)?;
+            }
             logs = resume_logs(&home.folder, &chain)?;
         }
         let writer = Writer {
@@ -107,11 +110,11 @@ impl Options {
     fn create(&self, folder: &Folder, listing: &Listing) -> Result<()> {
         let mut has_data = false;
         for &name in &listing.ours {
-            // A crash while a store is created leaves at most these.
+            // A crash while a store is created leaves at most these, with no write in them.
             has_data |= match name {
-                FileName::NewManifest => false,
+                FileName::NewManifest => !is_torn_start(folder, name, manifest::MAGIC, u64::MAX)?,
                 FileName::Log(FIRST_LOG) => {
-                    folder.open(name, ReadMode::Pread)?.len() > wal::RECORDS_OFFSET as u64
+                    !is_torn_start(folder, name, wal::MAGIC, wal::RECORDS_OFFSET as u64)?
                 }
                 _ => true,
             };
@@ -152,39 +155,47 @@ impl Options {
     }
 }
 
+/// Whether a file could be what a crash left of a short one of ours, rather than someone else's.
+fn is_torn_start(folder: &Folder, name: FileName, magic: &[u8], most_bytes: u64) -> Result<bool> {
+    let file = folder.open(name, ReadMode::Pread)?;
+    let front = file.read_at(0, file.len().min(magic.len() as u64))?;
+    Ok(file.len() <= most_bytes
+        && front.iter().zip(magic).all(|(byte, ours)| [0, *ours].contains(byte)))
+}
+
 /// Makes a folder a store, durably: an empty log, and then the manifest that names it.
 pub(super) fn establish(
     folder: &Folder,
     manifest: &Manifest,
     first_sequence: Sequence,
 ) -> Result<()> {
-    folder.sync_parent()?;
+    folder.sync_parents()?;
     let header = wal::Header { number: manifest.first_log, first_sequence, previous_len: 0 };
     Log::create(folder, header)?.sync()?;
     manifest.publish(folder).map(drop)
 }
 
-/// Removes what an unfinished flush or compaction left, and the logs that recovery dropped.
+/// Removes what an unfinished flush or compaction left, and the logs that recovery dropped. It needs
+/// no free space, as these files may be what filled the disk.
 fn remove_leftovers(
     folder: &Folder,
     listing: &Listing,
     manifest: &Manifest,
     chain: &LogChain,
-    has_new_settings: bool,
 ) -> Result<()> {
     let tables: HashSet<u64> = manifest.table_numbers().collect();
     let is_leftover = |name: &&FileName| match **name {
-        FileName::Manifest | FileName::NewManifest => false,
+        FileName::Manifest => false,
+        FileName::NewManifest => true,
         FileName::Log(number) => chain.logs.iter().all(|log| log.number != number),
         FileName::Table(number) => !tables.contains(&number),
     };
+    // A killed process may not have synced the manifest's entry, or its newest log's. The manifest
+    // before this one may need the leftovers.
+    folder.sync()?;
     let leftovers: Vec<_> = listing.ours.iter().filter(is_leftover).collect();
-    if listing.ours.contains(&FileName::NewManifest) {
-        folder.remove(FileName::NewManifest)?;
-    }
-    // The manifest in the folder may not be durable yet, and the one before it may need these files.
-    if has_new_settings || !leftovers.is_empty() {
-        manifest.publish(folder)?;
+    if leftovers.is_empty() {
+        return Ok(());
     }
     leftovers.into_iter().try_for_each(|&name| folder.remove(name))?;
     // A dropped log must not come back once the log before it has grown.

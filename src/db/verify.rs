@@ -2,6 +2,7 @@
 
 use super::Db;
 use crate::error::{Error, Result};
+use crate::fs::FileName;
 use crate::table::Table;
 use crate::version::Manifest;
 use crate::wal::LogChain;
@@ -26,7 +27,11 @@ impl Db {
         }
         let (store, folder) = (self.store(), self.store().folder());
         let committing = store.committing.lock();
-        LogChain::read(folder, &folder.list()?.ours, Manifest::load(folder)?.first_log)?;
+        // A listing may show one log that is made meanwhile, and miss the one before it.
+        let newest_log = store.writer.lock().logs.front().map_or(u64::MAX, |log| log.number());
+        let mut names = folder.list()?.ours;
+        names.retain(|&name| name <= FileName::Log(newest_log));
+        LogChain::read(folder, &names, Manifest::load(folder)?.first_log)?;
         drop(committing);
 
         let version = store.view.load().version.clone();

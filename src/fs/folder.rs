@@ -74,16 +74,13 @@ impl Folder {
         self.path.join(name.to_string())
     }
 
-    /// Makes the folder and its missing parents. The parents are durable on return; the folder is
-    /// after [`Self::sync_parent`].
+    /// Makes the folder and its missing parents. None is durable until [`Self::sync_parents`].
     pub fn make(&self) -> Result<()> {
         let mut result = self.fs.create_folder(&self.path);
         if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
             && let Some(parent) = self.path.parent()
         {
-            let parent = self.other(parent)?;
-            parent.make()?;
-            parent.sync_parent()?;
+            self.other(parent)?.make()?;
             result = self.fs.create_folder(&self.path);
         }
         match result {
@@ -92,8 +89,18 @@ impl Folder {
         }
     }
 
-    pub fn sync_parent(&self) -> Result<()> {
-        self.path.parent().map_or(Ok(()), |parent| self.other(parent)?.sync())
+    /// Syncs every folder above this one, since a process that made them may have died before it
+    /// could. One that we may not read, or whose file system takes no writes, was not made by us.
+    pub fn sync_parents(&self) -> Result<()> {
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        self.path.ancestors().skip(1).try_for_each(|parent| match self.fs.sync_folder(parent) {
+            Err(error)
+                if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput) =>
+            {
+                Ok(())
+            }
+            result => result.map_err(failed("sync", parent)),
+        })
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -4,7 +4,8 @@
 mod folder;
 mod names;
 mod real;
-#[cfg(test)]
+#[cfg(any(test, feature = "internals"))]
+#[cfg_attr(not(test), allow(dead_code, reason = "the fuzz targets need no crashes"))]
 pub(crate) mod sim;
 
 use std::any::Any;

@@ -1,1 +1,183 @@
-//! Entry points for the fuzz targets.
+//! Entry points for the fuzz targets. Each takes any bytes, and panics only on a bug.
+//!
+//! Random bytes would stop at the first checksum. So an input is a list of edits to a sound file, whose
+//! checksums are then made right again, and the result goes through all that a store can do.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::codec::{CRC_BYTES, STAMP_BYTES};
+use crate::filter::bloom::LineBloom;
+use crate::filter::hash::key_hash;
+use crate::filter::ribbon::Ribbon;
+use crate::filter::{BloomFilter, ScalableBloomFilter};
+use crate::fs::sim::{Image, SimDisk};
+use crate::fs::{FileName, Folder, ReadMode};
+use crate::inspect::salvage_on;
+use crate::table::{Table, TableHome};
+use crate::wal::{self, LogFile};
+use crate::{Compaction, Compression, Db, FilterPolicy, Options, Result, WriteBatch};
+
+const STORE: &str = "/store";
+const TABLES: u64 = 3;
+
+/// A closed store with a table of each kind, and two logs.
+static SOUND: LazyLock<Image> = LazyLock::new(|| sound_store().expect("the disk is sound"));
+
+fn options() -> Options {
+    let mut options = Options::new().memtable_bytes(8 << 10).cache_bytes(0);
+    options.has_workers = false;
+    options
+}
+
+fn key(number: usize) -> String {
+    format!("{}:{number}", number % 3)
+}
+
+fn sound_store() -> Result<Image> {
+    let disk = SimDisk::new(Image::default());
+    let open = |options: Options| options.open_on(disk.fs(), STORE.as_ref());
+    let write = |db: &Db, value: &[u8]| {
+        let mut batch = WriteBatch::new();
+        (0..11).for_each(|number| batch.put(key(number), &value[..value.len().min(number)]));
+        batch.delete(key(2));
+        db.write(batch)?;
+        db.put(key(4), value)
+    };
+    for (filter, compression, value) in [
+        (FilterPolicy::bloom(10.0).prefix_until(b':', 1), Compression::None, &[1; 3][..]),
+        (FilterPolicy::none(), Compression::Lz4, &[2; 5000]),
+        (FilterPolicy::elastic(16.0).prefix_len(2), Compression::None, &[3; 3]),
+    ] {
+        let db = open(options().filter(filter).compression(compression))?;
+        db.put(key(1), "kept for a snapshot")?;
+        let _snapshot = db.snapshot();
+        write(&db, value)?;
+        db.flush()?;
+    }
+    write(&open(options().memtable_bytes(1).compaction(Compaction::Tiered))?, b"logged")?;
+    Ok(disk.image())
+}
+
+/// Each three bytes of `edits` are a place and a new byte. The place after the last appends.
+fn edit(bytes: &mut Vec<u8>, edits: &[u8]) {
+    for &[low, high, byte] in edits.as_chunks().0 {
+        let place = usize::from(u16::from_le_bytes([low, high])) % (bytes.len() + 1);
+        match bytes.get_mut(place) {
+            Some(old) => *old = byte,
+            None => bytes.push(byte),
+        }
+    }
+}
+
+fn reseal(sealed: &mut [u8]) {
+    let (bytes, crc) = sealed.split_last_chunk_mut::<CRC_BYTES>().expect("it was sealed before");
+    *crc = crc32fast::hash(bytes).to_le_bytes();
+}
+
+/// Edits what follows the stamp in a manifest or a public filter.
+fn edit_stamped(mut bytes: Vec<u8>, edits: &[u8]) -> Vec<u8> {
+    let mut body = bytes.split_off(STAMP_BYTES);
+    body.truncate(body.len() - CRC_BYTES);
+    edit(&mut body, edits);
+    crate::codec::seal(&mut body, 0);
+    [bytes, body].concat()
+}
+
+fn sound_folder() -> Folder {
+    Folder::new(SimDisk::new(SOUND.clone()).fs(), STORE.as_ref()).unwrap()
+}
+
+fn sound_bytes(name: FileName) -> Vec<u8> {
+    sound_folder().open(name, ReadMode::Pread).unwrap().read_all().unwrap()
+}
+
+/// Any call may fail, but none may panic or hang, and what salvage makes has to be sound.
+fn exercise(name: FileName, bytes: Vec<u8>) {
+    let disk = SimDisk::new(SOUND.with_file(&Path::new(STORE).join(name.to_string()), Some(bytes)));
+    if let Ok(salvaged) = salvage_on(disk.fs(), STORE.as_ref(), "/new".as_ref()) {
+        let db = options().open_on(disk.fs(), "/new".as_ref()).unwrap();
+        db.verify().unwrap();
+        assert_eq!(db.iter().count() as u64, salvaged.keys);
+    }
+    let Ok(db) = options().open_on(disk.fs(), STORE.as_ref()) else { return };
+    for key in (0..12).map(key) {
+        drop((db.get(&key), db.explain(&key).map(|steps| steps.to_string())));
+        drop((db.range(&key..).next(), db.range(..&key).next_back(), db.prefix(&key[..2]).last()));
+    }
+    drop((db.multi_get((0..12).map(key)), db.iter().last(), db.iter().rev().last()));
+    drop((db.stats().to_string(), db.verify(), db.checkpoint("/copy")));
+    drop((db.put(key(0), "new"), db.flush(), db.wait_for_compaction(), db.compact()));
+}
+
+/// The manifest's decoder, and the store that it describes.
+pub fn manifest(edits: &[u8]) {
+    exercise(FileName::Manifest, edit_stamped(sound_bytes(FileName::Manifest), edits));
+}
+
+/// The log's decoder and recovery. The first byte picks the log.
+pub fn log(input: &[u8]) {
+    let Some((&pick, edits)) = input.split_first() else { return };
+    let (folder, name) = (sound_folder(), FileName::Log(TABLES + 1 + u64::from(pick % 2)));
+    let sound = LogFile::read(&folder, folder.path_of(name)).unwrap();
+    let mut bytes = sound.bytes().to_vec();
+    edit(&mut bytes, edits);
+    reseal(&mut bytes[STAMP_BYTES..wal::MARKS_OFFSET]);
+    bytes[wal::MARKS_OFFSET..wal::RECORDS_OFFSET].chunks_mut(wal::MARK_BYTES).for_each(reseal);
+    for record in sound.records() {
+        let (crc, rest) = bytes[record.offset..record.end()].split_at_mut(CRC_BYTES);
+        crc.copy_from_slice(&wal::record_crc(record.offset as u64, rest).to_le_bytes());
+    }
+    exercise(name, bytes);
+}
+
+/// The decoders of blocks, index, properties, footer and filter. The first byte picks the table.
+pub fn table(input: &[u8]) {
+    let Some((&pick, edits)) = input.split_first() else { return };
+    let number = 1 + u64::from(pick) % TABLES;
+    let sound = Table::open(&TableHome::new(sound_folder(), ReadMode::Pread, 0), number).unwrap();
+    let mut sealed: Vec<Range<u64>> =
+        (0..sound.index.block_count()).map(|block| sound.index.span(block)).collect();
+    sealed.extend(sound.footer.sections.iter().map(|at| at.offset..at.offset + at.len));
+    sealed.push(sound.footer.offset..sound.bytes() - 4 - STAMP_BYTES as u64);
+
+    let mut bytes = sound_bytes(FileName::Table(number));
+    edit(&mut bytes, edits);
+    sealed.into_iter().for_each(|span| reseal(&mut bytes[span.start as usize..span.end as usize]));
+    exercise(FileName::Table(number), bytes);
+}
+
+/// The decoders of the in-table Bloom and Ribbon filters, and of the public filters.
+pub fn filter(input: &[u8]) {
+    let hashes = input.chunks(8).map(key_hash).chain([0, u64::MAX]);
+    if let Some(bloom) = LineBloom::decode(input) {
+        for hash in hashes.clone() {
+            assert_eq!(bloom.may_contain(hash), bloom.may_contain_portable(hash));
+        }
+    }
+    if let Some((&len, planes)) = input.split_first() {
+        let planes: Vec<_> = planes.chunks(usize::from(len).max(1)).collect();
+        if let Some((all, first)) =
+            Ribbon::decode(&planes).zip(Ribbon::decode(&planes[..1.min(planes.len())]))
+        {
+            hashes.for_each(|hash| assert!(first.may_contain(hash) || !all.may_contain(hash)));
+        }
+    }
+
+    let fixed = edit_stamped(BloomFilter::new(10, 0.01).unwrap().to_bytes(), input);
+    if let Ok(filter) = BloomFilter::from_bytes(&fixed) {
+        filter.insert("new");
+        assert!(BloomFilter::from_bytes(&filter.to_bytes()).unwrap().contains("new"));
+        assert!((0.0..=1.0).contains(&filter.false_positive_rate()));
+    }
+    let mut scalable = ScalableBloomFilter::new(2, 0.01).unwrap();
+    (0..5).for_each(|number| _ = scalable.insert(key(number)));
+    if let Ok(mut filter) =
+        ScalableBloomFilter::from_bytes(&edit_stamped(scalable.to_bytes(), input))
+    {
+        (0..20).for_each(|number| _ = filter.insert(key(number)));
+        let copy = ScalableBloomFilter::from_bytes(&filter.to_bytes()).unwrap();
+        assert!((0..20).all(|number| copy.contains(key(number))));
+    }
+}

@@ -38,7 +38,7 @@ pub(crate) struct Header {
 }
 
 /// Starts from the record's offset, so that a record stored inside a value is never taken for one.
-fn record_crc(offset: u64, length_and_writes: &[u8]) -> u32 {
+pub(crate) fn record_crc(offset: u64, length_and_writes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(offset as u32);
     hasher.update(length_and_writes);
     hasher.finalize()

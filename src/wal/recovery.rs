@@ -4,7 +4,7 @@
 //! the hole is damage, and recovery refuses.
 
 use super::{LogFile, RECORDS_OFFSET};
-use crate::entry::Sequence;
+use crate::entry::{Sequence, Write};
 use crate::error::{Error, Result};
 use crate::fs::{FileName, Folder};
 
@@ -17,6 +17,7 @@ pub(crate) struct LogChain {
 pub(crate) struct Replayed {
     pub number: u64,
     pub first_sequence: Sequence,
+    next_sequence: Sequence,
     pub file: LogFile,
     /// Where the last whole record ends.
     pub len: usize,
@@ -52,6 +53,9 @@ impl LogChain {
                 (_, Some(last), Ok(header)) if header.previous_len != last.len as u64 => {
                     Err(last.file.damaged(last.len, "the log ends before the next one begins"))
                 }
+                (_, Some(last), Ok(header)) if header.first_sequence != last.next_sequence => {
+                    Err(file.damaged(0, "the log doesn't follow from the one before"))
+                }
                 (_, _, header) => header,
             };
             match link {
@@ -69,13 +73,17 @@ impl LogChain {
 
 impl Replayed {
     fn new(number: u64, first_sequence: Sequence, file: LogFile) -> Result<Self> {
-        let len = file.records().last().map_or(RECORDS_OFFSET, |record| record.end());
+        let (mut len, mut next_sequence) = (RECORDS_OFFSET, first_sequence);
+        for record in file.records() {
+            len = record.end();
+            next_sequence += Write::decode_all(record.writes).count() as u64;
+        }
         if (len as u64) < file.marked_len() {
             return Err(file.damaged(len, "a record that was synced is unreadable"));
         }
         if len < file.bytes().len() {
             log::warn!("dropping the torn tail of {} from offset {len}", file.path().display());
         }
-        Ok(Self { number, first_sequence, file, len })
+        Ok(Self { number, first_sequence, next_sequence, file, len })
     }
 }

@@ -1,8 +1,43 @@
-//! Not built yet.
+//! `salvage`: copies what is readable out of a damaged store, and says what is not.
+
+use std::io::{self, Write};
+use std::ops::Bound;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use skipstone::Bytes;
+use skipstone::inspect::{Damage, salvage};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Exits with 0 if no data was lost, and with 1 if some may have been.")]
+pub struct Args {
+    /// The damaged store's folder, which is left as it is
+    dir: PathBuf,
+    /// A new folder for what can be read
+    new_dir: PathBuf,
+}
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("this command is not built yet")
+pub fn run(args: Args) -> Result<ExitCode> {
+    let salvaged = salvage(&args.dir, &args.new_dir)?;
+    let mut out = io::stdout().lock();
+    for Damage { path, offset, reason, keys, .. } in &salvaged.damage {
+        writeln!(out, "{}, offset {offset}: {reason}", path.display())?;
+        match keys {
+            Some(keys) => writeln!(out, "  may be lost, older or undeleted: {}", describe(keys))?,
+            None => writeln!(out, "  this cost no data")?,
+        }
+    }
+    writeln!(out, "Keys copied to {}: {}", args.new_dir.display(), salvaged.keys)?;
+    let is_whole = salvaged.damage.iter().all(|damage| damage.keys.is_none());
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn describe((start, end): &(Bound<Bytes>, Bound<Bytes>)) -> String {
+    let side = |bound: &Bound<Bytes>, included, excluded| match bound {
+        Bound::Included(key) => format!(" {included} \"{}\"", key.escape_ascii()),
+        Bound::Excluded(key) => format!(" {excluded} \"{}\"", key.escape_ascii()),
+        Bound::Unbounded => String::new(),
+    };
+    format!("any key{}{}", side(start, "from", "after"), side(end, "through", "before"))
 }

@@ -1,1 +1,262 @@
-//! A simulated disk.
+//! A disk in memory that can lose power, fill up, and fail any call.
+//!
+//! It promises what docs/format.md assumes of a real disk, and nothing more. A crash is a copy: take
+//! an [`Image`] at any moment, and start another disk from it (a killed process) or from what a power
+//! cut leaves of it.
+
+mod dice;
+mod image;
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use dice::Dice;
+pub(crate) use image::Image;
+use image::{File, FileChange, Node};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Fs, Lock, ReadFile, ReadMode, WriteFile};
+
+/// The calls of [`Fs`] and of its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    CreateFolder,
+    List,
+    Lock,
+    SyncFolder,
+    Create,
+    Reopen,
+    Open,
+    Rename,
+    HardLink,
+    Remove,
+    Write,
+    Truncate,
+    Sync,
+    Read,
+}
+
+impl Call {
+    pub fn changes_the_disk(self) -> bool {
+        !matches!(self, Self::List | Self::Lock | Self::Reopen | Self::Open | Self::Read)
+    }
+}
+
+type Fault = Box<dyn FnMut(Call, &Path) -> Option<ErrorKind> + Send>;
+
+/// Clones are the same disk.
+#[derive(Clone)]
+pub(crate) struct SimDisk(Arc<Mutex<State>>);
+
+struct State {
+    image: Image,
+    calls: Vec<Call>,
+    history: Option<Vec<Image>>,
+    fault: Fault,
+    capacity_bytes: usize,
+    /// Each lock that is held, and whether it is shared.
+    locks: Vec<(PathBuf, bool)>,
+}
+
+impl SimDisk {
+    pub fn new(image: Image) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            image,
+            calls: Vec::new(),
+            history: None,
+            fault: Box::new(|_, _| None),
+            capacity_bytes: usize::MAX,
+            locks: Vec::new(),
+        })))
+    }
+
+    pub fn fs(&self) -> Arc<dyn Fs> {
+        Arc::new(self.clone())
+    }
+
+    pub fn image(&self) -> Image {
+        self.0.lock().image.clone()
+    }
+
+    /// The calls made since this was last asked, failed ones included.
+    pub fn take_calls(&self) -> Vec<Call> {
+        std::mem::take(&mut self.0.lock().calls)
+    }
+
+    /// The disk as it was before each call that could change it, since this was last asked. Asking
+    /// for the first time starts the recording.
+    pub fn take_history(&self) -> Vec<Image> {
+        self.0.lock().history.replace(Vec::new()).unwrap_or_default()
+    }
+
+    /// From now on each call fails if `fault` gives an error for it. A write is cut short first.
+    pub fn fail_when(&self, fault: impl FnMut(Call, &Path) -> Option<ErrorKind> + Send + 'static) {
+        self.0.lock().fault = Box::new(fault);
+    }
+
+    /// Files can't grow past this many bytes in all.
+    pub fn set_capacity(&self, bytes: usize) {
+        self.0.lock().capacity_bytes = bytes;
+    }
+
+    fn begin(&self, call: Call, path: &Path) -> io::Result<MutexGuard<'_, State>> {
+        let mut state = self.0.lock();
+        state.admit(call, path)?;
+        Ok(state)
+    }
+
+    fn handle(&self, call: Call, path: &Path) -> io::Result<Box<Handle>> {
+        let image = &mut self.begin(call, path)?.image;
+        if call == Call::Create {
+            let node = image.add_file(File::default());
+            image.add_entry(path, node)?;
+        }
+        let place = image.find(path)?;
+        let len = image.bytes(place).len() as u64;
+        Ok(Box::new(Handle { disk: self.clone(), path: path.into(), place, len }))
+    }
+
+    fn begin_in_folder(&self, call: Call, folder: &Path) -> io::Result<MutexGuard<'_, State>> {
+        let state = self.begin(call, folder)?;
+        if state.image.is_folder(folder) { Ok(state) } else { Err(ErrorKind::NotFound.into()) }
+    }
+}
+
+impl State {
+    fn admit(&mut self, call: Call, path: &Path) -> io::Result<()> {
+        self.calls.push(call);
+        if let Some(history) = self.history.as_mut().filter(|_| call.changes_the_disk()) {
+            history.push(self.image.clone());
+        }
+        (self.fault)(call, path).map_or(Ok(()), |kind| Err(kind.into()))
+    }
+
+    /// How a call fails follows from the disk's contents, and so replays with them.
+    fn dice(&self) -> Dice {
+        Dice::new(self.image.used_bytes() as u64)
+    }
+}
+
+impl Fs for SimDisk {
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        self.begin(Call::CreateFolder, path)?.image.add_entry(path, Node::Folder)
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
+        let state = self.begin_in_folder(Call::List, folder)?;
+        Ok(state.image.children(folder).flat_map(|path| path.file_name()).map(Into::into).collect())
+    }
+
+    fn lock(&self, folder: &Path, shared: bool) -> io::Result<Lock> {
+        let mut state = self.begin_in_folder(Call::Lock, folder)?;
+        if state.locks.iter().any(|held| held.0 == folder && !(held.1 && shared)) {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        state.locks.push((folder.into(), shared));
+        Ok(Box::new(Locked(self.clone(), folder.into())))
+    }
+
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        self.begin_in_folder(Call::SyncFolder, folder)?.image.sync_folder(folder);
+        Ok(())
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn WriteFile>> {
+        Ok(self.handle(Call::Create, path)?)
+    }
+
+    fn reopen(&self, path: &Path) -> io::Result<Box<dyn WriteFile>> {
+        Ok(self.handle(Call::Reopen, path)?)
+    }
+
+    fn open(&self, path: &Path, _: ReadMode) -> io::Result<Box<dyn ReadFile>> {
+        Ok(self.handle(Call::Open, path)?)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        assert_eq!(from.parent(), to.parent(), "a rename is atomic only within a folder");
+        let image = &mut self.begin(Call::Rename, from)?.image;
+        let node = Node::File(image.find(from)?);
+        image.change_entries(vec![(from.into(), None), (to.into(), Some(node))]);
+        Ok(())
+    }
+
+    fn hard_link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let image = &mut self.begin(Call::HardLink, from)?.image;
+        image.add_entry(to, Node::File(image.find(from)?))
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let image = &mut self.begin(Call::Remove, path)?.image;
+        image.find(path)?;
+        image.change_entries(vec![(path.into(), None)]);
+        Ok(())
+    }
+}
+
+struct Locked(SimDisk, PathBuf);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let locks = &mut self.0.0.lock().locks;
+        locks.extract_if(.., |held| held.0 == self.1).next();
+    }
+}
+
+/// An open file, which outlives its name.
+struct Handle {
+    disk: SimDisk,
+    path: PathBuf,
+    place: usize,
+    len: u64,
+}
+
+impl WriteFile for Handle {
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let (mut state, offset) = (self.disk.0.lock(), offset as usize);
+        let free = match state.capacity_bytes {
+            usize::MAX => bytes.len(),
+            capacity => capacity.saturating_sub(state.image.used_bytes()),
+        };
+        let room = free + state.image.bytes(self.place).len().saturating_sub(offset);
+        let (len, result) = match state.admit(Call::Write, &self.path) {
+            Err(error) => (state.dice().below(bytes.len()), Err(error)),
+            Ok(()) if room < bytes.len() => (room, Err(ErrorKind::StorageFull.into())),
+            Ok(()) => (bytes.len(), Ok(())),
+        };
+        state.image.file(self.place).change(FileChange::Write(offset, bytes[..len].into()));
+        result
+    }
+
+    fn truncate(&self, len: u64) -> io::Result<()> {
+        let mut state = self.disk.begin(Call::Truncate, &self.path)?;
+        state.image.file(self.place).change(FileChange::Truncate(len as usize));
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let mut state = self.disk.0.lock();
+        if let Err(error) = state.admit(Call::Sync, &self.path) {
+            let mut dice = state.dice();
+            state.image.file(self.place).fail_sync(&mut dice);
+            return Err(error);
+        }
+        state.image.file(self.place).sync();
+        Ok(())
+    }
+}
+
+impl ReadFile for Handle {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read_at(&self, offset: u64, len: usize) -> io::Result<Cow<'_, [u8]>> {
+        let (state, offset) = (self.disk.begin(Call::Read, &self.path)?, offset as usize);
+        let bytes = state.image.bytes(self.place).get(offset..offset + len);
+        Ok(bytes.ok_or(ErrorKind::UnexpectedEof)?.to_vec().into())
+    }
+}

@@ -1,1 +1,104 @@
-//! Salvage.
+//! Copying what is readable out of a damaged store.
+//!
+//! Every entry carries its sequence number, so the newest readable version of each key can be found
+//! with no manifest, index or filter. All sources go through one merge into one new run, and memory
+//! holds the logs, a block for each run, and one unfinished table.
+
+mod blocks;
+mod logs;
+mod report;
+mod tables;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use report::Findings;
+pub use report::{Damage, Salvaged};
+use tables::ReadableRun;
+
+use crate::db::Db;
+use crate::entry::{Entry, Sequence};
+use crate::error::{Error, Result};
+use crate::fs::{FileName, Folder, Fs, ReadMode, RealFs};
+use crate::iter::{Cursor, Direction, Merge, Visible};
+use crate::table::TableHome;
+use crate::version::{Manifest, Run, Settings};
+
+const TABLE_BYTES: u64 = 64 << 20;
+
+/// Copies the newest readable value of every key in the store `from` into a new store in the new or
+/// empty folder `to`, and reports what could not be read. No byte of `from` is changed.
+///
+/// A damaged filter, index or manifest costs no data. Without the manifest, the new store gets the
+/// default settings, and every table in the folder counts: if a crash left some that a merge had
+/// replaced, keys that were deleted may come back.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let (broken, rescued) = (dir.path().join("broken"), dir.path().join("rescued"));
+/// skipstone::Db::open(&broken)?.put("oslo", "NO")?;
+/// std::fs::remove_file(broken.join("MANIFEST")).unwrap();
+///
+/// let salvaged = skipstone::inspect::salvage(&broken, &rescued)?;
+/// assert!(salvaged.damage.iter().all(|damage| damage.keys.is_none()));
+/// assert_eq!(skipstone::Db::open(&rescued)?.get("oslo")?.unwrap(), "NO");
+/// # Ok::<(), skipstone::Error>(())
+/// ```
+pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvaged> {
+    salvage_on(Arc::new(RealFs), from.as_ref(), to.as_ref())
+}
+
+pub(crate) fn salvage_on(fs: Arc<dyn Fs>, from: &Path, to: &Path) -> Result<Salvaged> {
+    // Under a map, a bad sector would end the process.
+    let home = TableHome::new(Folder::new(fs, from)?, ReadMode::Pread, 0);
+    let (folder, target) = (&home.folder, home.folder.other(to)?);
+    let refused =
+        |reason| Error::invalid("folder", format!("{} {reason}", folder.path().display()));
+    if target.path().strip_prefix(folder.path()).is_ok_and(|rest| !rest.starts_with("..")) {
+        return Err(refused("must be left as it is; put the new store outside it"));
+    }
+    let _lock = folder.lock(true)?;
+    let names = folder.list()?.ours;
+    if names.is_empty() {
+        return Err(refused("holds no store"));
+    }
+
+    let findings = Findings::default();
+    let manifest = match Manifest::load(folder) {
+        Ok(manifest) => Some(manifest),
+        Err(error) => findings.note(error, None).map(|_| None)?,
+    };
+    let mut cursors = logs::read(folder, &names, manifest.as_ref(), &findings)?;
+    for numbers in runs(&names, manifest.as_ref()) {
+        cursors.push(Box::new(ReadableRun::new(&home, numbers, &findings)?) as Box<dyn Cursor>);
+    }
+    let mut newest = Visible::new(Merge::new(cursors, Direction::Forward), Sequence::MAX);
+
+    let mut keys = 0;
+    let settings = manifest.map_or_else(Settings::default, |manifest| manifest.settings);
+    Db::assemble(target, settings, 1, |maker| {
+        let mut output = maker.start(Some(TABLE_BYTES));
+        while let Some((key, value)) = newest.next(|_| false)? {
+            output.add(Entry { key: &key, value: Some(&value), sequence: 1 })?;
+            keys += 1;
+        }
+        Ok(vec![Run { is_merged: true, tables: output.finish()? }])
+    })?;
+    Ok(Salvaged { keys, damage: findings.take() })
+}
+
+/// The tables' numbers, run by run. With no manifest, any table may overlap any other.
+fn runs(names: &[FileName], manifest: Option<&Manifest>) -> Vec<Vec<u64>> {
+    let alone = |name: &FileName| match *name {
+        FileName::Table(number) => Some(vec![number]),
+        _ => None,
+    };
+    match manifest {
+        Some(manifest) => manifest
+            .runs
+            .iter()
+            .map(|run| run.tables.iter().map(|table| table.0).collect())
+            .collect(),
+        None => names.iter().filter_map(alone).collect(),
+    }
+}

@@ -1,0 +1,65 @@
+//! The simulated disk is as harsh as it claims, or the other tests would prove little.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crate::fs::Fs;
+use crate::fs::sim::{Call, Dice, Image, SimDisk};
+
+/// All that power cuts can leave in the root folder.
+fn outcomes(disk: &SimDisk) -> BTreeSet<Vec<(String, Vec<u8>)>> {
+    let (image, mut dice) = (disk.image(), Dice::new(0));
+    let outcome = |_| {
+        let files = image.after_power_cut(&mut dice).files_in(Path::new("/"));
+        files.iter().map(|(path, bytes)| (path.display().to_string(), bytes.to_vec())).collect()
+    };
+    (0..2000).map(outcome).collect()
+}
+
+#[test]
+fn a_power_cut_keeps_synced_bytes_and_drops_tears_zeroes_or_reorders_the_rest() {
+    let disk = SimDisk::new(Image::default());
+    let file = disk.create(Path::new("/a")).unwrap();
+    file.write_at(0, &[1; 16]).unwrap();
+    file.sync().unwrap();
+    disk.sync_folder(Path::new("/")).unwrap();
+    file.write_at(16, &[2; 32]).unwrap();
+
+    let tails: Vec<Vec<u8>> = outcomes(&disk)
+        .iter()
+        .map(|files| files[0].1.strip_prefix(&[1; 16]).unwrap().to_vec())
+        .collect();
+    for tail in [vec![], vec![2; 32], vec![2; 5], vec![0; 32], [[0; 16], [2; 16]].concat()] {
+        assert!(tails.contains(&tail), "{tail:?} never came up");
+    }
+}
+
+#[test]
+fn folder_entries_survive_in_any_order_until_the_folder_is_synced() {
+    let disk = SimDisk::new(Image::default());
+    disk.create(Path::new("/a")).unwrap();
+    disk.sync_folder(Path::new("/")).unwrap();
+    disk.create(Path::new("/b")).unwrap().sync().unwrap();
+    disk.rename(Path::new("/a"), Path::new("/c")).unwrap();
+
+    let names = |files: &Vec<(String, _)>| files.iter().map(|file| &*file.0).collect::<String>();
+    assert_eq!(outcomes(&disk).iter().map(names).collect::<Vec<_>>(), ["/a", "/a/b", "/b/c", "/c"]);
+    disk.sync_folder(Path::new("/")).unwrap();
+    assert_eq!(outcomes(&disk).iter().map(names).collect::<Vec<_>>(), ["/b/c"]);
+}
+
+#[test]
+fn a_second_sync_does_not_make_up_for_a_failed_one() {
+    let disk = SimDisk::new(Image::default());
+    let file = disk.create(Path::new("/a")).unwrap();
+    disk.sync_folder(Path::new("/")).unwrap();
+    (0..20).for_each(|offset| file.write_at(offset, &[1]).unwrap());
+    disk.fail_when(|call, _| (call == Call::Sync).then_some(ErrorKind::Other));
+    file.sync().unwrap_err();
+    disk.fail_when(|_, _| None);
+    file.sync().unwrap();
+
+    assert_eq!(*disk.image().files_in(Path::new("/"))[Path::new("/a")], [1; 20]);
+    assert!(outcomes(&disk).iter().all(|files| files[0].1.contains(&0)));
+}

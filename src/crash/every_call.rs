@@ -1,0 +1,231 @@
+//! Crashing at every call of a workload, and failing every call.
+//!
+//! `SKIPSTONE_SEEDS=7` runs one workload, and `SKIPSTONE_SEEDS=0..100` many.
+
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::process::{Moment, Process};
+use super::workload::{self, Op, Setup};
+use crate::Error;
+use crate::fs::sim::{Call, Dice};
+
+fn seeds(quick: Range<u64>) -> Range<u64> {
+    let Ok(seeds) = std::env::var("SKIPSTONE_SEEDS") else { return quick };
+    let number = |text: &str| text.parse::<u64>().expect("SKIPSTONE_SEEDS is N or N..M");
+    match seeds.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&seeds)..number(&seeds) + 1,
+    }
+}
+
+/// One seed's exploration. Everything in it follows from the seed.
+struct Explorer {
+    seed: u64,
+    setup: Setup,
+    dice: Dice,
+    /// The crashes and faults that led to the state being checked.
+    trail: Vec<String>,
+    crash_states: u64,
+}
+
+impl Drop for Explorer {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "after: {}\nreplay with SKIPSTONE_SEEDS={}",
+                self.trail.join(", "),
+                self.seed
+            );
+        }
+    }
+}
+
+impl Explorer {
+    fn new(seed: u64) -> (Self, Vec<Op>) {
+        let mut dice = Dice::new(seed);
+        let ops = workload::long(&mut dice);
+        (Self { seed, setup: Setup::new(seed), dice, trail: Vec::new(), crash_states: 0 }, ops)
+    }
+
+    /// A first process, in which the call at `failing` goes wrong. The flag says that it has.
+    fn start(&self, failing: Option<usize>) -> (Process, Arc<AtomicBool>) {
+        let (process, has_failed) =
+            (Process::new(&self.setup, &Moment::beginning()), Arc::default());
+        let (flag, has_links): (Arc<AtomicBool>, _) =
+            (Arc::clone(&has_failed), self.setup.has_links);
+        let mut calls = 0..;
+        process.disk.fail_when(move |call, _| {
+            if calls.next() == failing {
+                flag.store(true, Relaxed);
+                return Some(ErrorKind::Other);
+            }
+            (call == Call::HardLink && !has_links).then_some(ErrorKind::CrossesDevices)
+        });
+        (process, has_failed)
+    }
+
+    fn run_undisturbed(&self, ops: &[Op]) -> Process {
+        let (mut process, _) = self.start(None);
+        process.open().unwrap();
+        ops.iter().for_each(|op| process.run(op, || false).unwrap());
+        process.close(|| false);
+        process.moments.push(process.now());
+        process
+    }
+
+    /// Kills the process or cuts the power, and checks what the next process finds. That one goes
+    /// on writing, and gives the moments at which it could die in its turn, its recovery's first.
+    fn crash(&mut self, moment: &Moment, cuts_power: bool) -> Vec<Moment> {
+        self.crash_states += 1;
+        let moment = if cuts_power { &moment.after_power_cut(&mut self.dice) } else { moment };
+        moment.check_copy();
+        let mut process = Process::new(&self.setup, moment);
+        process.open().unwrap();
+        process.check_no_leaks();
+        process.check_reads();
+        process.run(&Op::Verify, || false).unwrap();
+        for op in workload::short(&mut self.dice, 3) {
+            process.run(&op, || false).unwrap();
+        }
+        process.moments.push(process.now());
+        process.moments
+    }
+
+    /// Crashes at `moment`, and then `again` times more, each at a seeded moment of the next process.
+    fn crash_repeatedly(&mut self, at: usize, moment: &Moment, cuts_power: bool, again: usize) {
+        self.trail.push(format!("{} at {at}", if cuts_power { "power cut" } else { "kill" }));
+        let moments = self.crash(moment, cuts_power);
+        if again > 0 {
+            // A kill leaves all as it is, so the last crash is the one that would show a fault.
+            let (at, cuts_power) =
+                (self.dice.below(moments.len()), again == 1 || self.dice.one_in(2));
+            self.crash_repeatedly(at, &moments[at], cuts_power, again - 1);
+        }
+        self.trail.pop();
+    }
+
+    /// Runs until the failing call has had its effect, and checks how the store took it.
+    fn fail(&mut self, ops: &[Op], failing: usize, call: Call) -> Moment {
+        let (mut process, flag) = self.start(Some(failing));
+        let has_failed = || flag.load(Relaxed);
+        let (mut result, mut last_op) = (process.open(), None);
+        for op in ops.iter().take_while(|_| !has_failed()) {
+            (result, last_op) = (process.run(op, has_failed), Some(op));
+        }
+        match (result, last_op) {
+            // What can't be removed waits for the next open, and what can't be linked is copied.
+            (Ok(()), _) if matches!(call, Call::Remove | Call::HardLink) => {}
+            (Ok(()), Some(Op::Reopen(_))) => {
+                assert!(matches!(call, Call::Write | Call::Sync | Call::SyncFolder))
+            }
+            (Ok(()), _) => assert!(!has_failed(), "the failure went unreported"),
+            (Err(error), _) if !matches!(error, Error::Io { .. }) => panic!("{error}"),
+            (Err(_), None | Some(Op::Reopen(_))) => {}
+            (Err(_), Some(Op::Checkpoint)) => {
+                assert!(process.disk.image().files_in(super::COPY.as_ref()).is_empty());
+                process.run(&Op::Checkpoint, has_failed).unwrap();
+            }
+            (Err(_), Some(Op::Verify)) if !call.changes_the_disk() => process.check_reads(),
+            (Err(_), Some(_)) => return check_poisoned(process),
+        }
+        process.close(has_failed);
+        assert!(has_failed(), "the workload took another course");
+        process.now()
+    }
+}
+
+/// The disk works again, but the store goes on reading and writes nothing, not even as it closes.
+fn check_poisoned(mut process: Process) -> Moment {
+    process.disk.take_calls();
+    let db = process.db.as_ref().unwrap();
+    for result in [db.put("0:00", "late"), db.sync(), db.flush(), db.compact()] {
+        assert!(matches!(result, Err(Error::Poisoned { .. })), "not poisoned: {result:?}");
+    }
+    process.check_reads();
+    process.close(|| true);
+    // Tables that an earlier, successful commit replaced may still go.
+    let is_forbidden = |call: &Call| call.changes_the_disk() && *call != Call::Remove;
+    assert_eq!(process.disk.take_calls().into_iter().find(is_forbidden), None);
+    process.now()
+}
+
+#[test]
+fn a_crash_at_any_call_keeps_every_promise() {
+    let mut crash_states = 0;
+    for seed in seeds(0..4) {
+        let (mut explorer, ops) = Explorer::new(seed);
+        for (at, moment) in explorer.run_undisturbed(&ops).moments.iter().enumerate() {
+            for (cuts_power, again) in [(false, 1), (true, 1), (true, 1), (true, 0)] {
+                explorer.crash_repeatedly(at, moment, cuts_power, again);
+            }
+        }
+        crash_states += explorer.crash_states;
+    }
+    println!("{crash_states} crash states");
+}
+
+#[test]
+fn crashes_at_any_call_of_recovery_are_the_same_as_one_crash() {
+    let mut crash_states = 0;
+    for seed in seeds(4..6) {
+        let (mut explorer, ops) = Explorer::new(seed);
+        for (first, moment) in explorer.run_undisturbed(&ops).moments.iter().enumerate() {
+            if !explorer.dice.one_in(4) {
+                continue;
+            }
+            let cuts_power = explorer.dice.one_in(2);
+            explorer.trail = vec![format!("a first crash at {first}")];
+            for (at, moment) in explorer.crash(moment, cuts_power).iter().enumerate() {
+                explorer.crash_repeatedly(at, moment, true, 0);
+                let again = 1 + explorer.dice.below(3);
+                explorer.crash_repeatedly(at, moment, false, again);
+            }
+        }
+        crash_states += explorer.crash_states;
+    }
+    println!("{crash_states} crash states");
+}
+
+#[test]
+fn a_failure_of_any_call_is_reported_and_loses_nothing() {
+    let (mut failed_calls, mut crash_states) = (0, 0);
+    for seed in seeds(0..2) {
+        let (mut explorer, ops) = Explorer::new(seed);
+        let calls = explorer.run_undisturbed(&ops).disk.take_calls();
+        for (failing, &call) in calls.iter().enumerate() {
+            explorer.trail = vec![format!("call {failing} ({call:?}) failing")];
+            let moment = explorer.fail(&ops, failing, call);
+            explorer.crash_repeatedly(failing, &moment, true, 0);
+            // Reopening with no reboot between is the harder case: it reads what was never stored.
+            let moments = explorer.crash(&moment, false);
+            explorer.crash_repeatedly(moments.len() - 1, &moments[moments.len() - 1], true, 0);
+        }
+        failed_calls += calls.len();
+        crash_states += explorer.crash_states;
+    }
+    println!("{failed_calls} failed calls, {crash_states} crash states");
+}
+
+#[test]
+fn the_quick_workloads_cross_rotation_flush_and_both_compactions() {
+    for seed in 0..6 {
+        let (explorer, ops) = Explorer::new(seed);
+        let (mut process, _) = explorer.start(None);
+        process.open().unwrap();
+        let (mut most_memtables, mut merges) = (0, 0);
+        for op in &ops {
+            let compactions = |process: &Process| process.db.as_ref().unwrap().stats().compactions;
+            let before = compactions(&process);
+            process.run(op, || false).unwrap();
+            merges +=
+                usize::from(matches!(op, Op::CompactionStep) && compactions(&process) > before);
+            let view = process.db.as_ref().unwrap().store().at(None).0;
+            most_memtables = most_memtables.max(view.memtables.len());
+        }
+        assert!(most_memtables >= 3 && merges >= 1, "seed {seed}: {most_memtables}, {merges}");
+    }
+}

@@ -1,0 +1,22 @@
+//! The fuzz targets on seeded input, and on each input that has ever broken one.
+
+use crate::fs::sim::Dice;
+use crate::internals::fuzz;
+
+#[test]
+fn edits_behind_right_checksums_cause_no_panic() {
+    let mut dice = Dice::new(0);
+    for _ in 0..300 {
+        let len = 1 + dice.below(12);
+        let input: Vec<u8> = (0..len).map(|_| dice.below(256) as u8).collect();
+        for target in [fuzz::log, fuzz::table, fuzz::filter, fuzz::manifest] {
+            target(&input);
+        }
+    }
+}
+
+#[test]
+fn a_log_numbered_below_the_one_before_it_does_not_hang_a_flush() {
+    // In the second log, the first sequence becomes 1.
+    fuzz::log(&[1, 24, 0, 1]);
+}

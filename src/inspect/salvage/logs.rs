@@ -1,0 +1,94 @@
+//! Reading every whole record of the logs, also those beyond damage.
+
+use std::sync::Arc;
+
+use super::report::{ANY_KEY, Findings};
+use crate::entry::Sequence;
+use crate::error::{Error, Result};
+use crate::fs::{FileName, Folder};
+use crate::iter::{Cursor, Direction};
+use crate::key::KeySpan;
+use crate::memtable::{Memtable, MemtableCursor};
+use crate::version::Manifest;
+use crate::wal::{LogFile, RECORDS_OFFSET};
+
+/// A log that has lost its header is numbered from here, above every table and every sound log.
+const AFTER_ALL: Sequence = Sequence::MAX / 2;
+
+/// A cursor for each log whose writes may not be in tables.
+pub(super) fn read(
+    folder: &Folder,
+    names: &[FileName],
+    manifest: Option<&Manifest>,
+    findings: &Findings,
+) -> Result<Vec<Box<dyn Cursor>>> {
+    let path = |number| folder.path_of(FileName::Log(number));
+    let lose = |error| findings.note(error, Some(ANY_KEY)).map(drop);
+    let missing = |number| lose(Error::corruption(&path(number), 0, "the file is missing"));
+    let mut expected = manifest.map(|manifest| manifest.first_log);
+    let mut cursors: Vec<Box<dyn Cursor>> = Vec::new();
+    let mut last_sequence = 0;
+    // The log before, and where its records end, unless its loss has been noted already.
+    let mut previous: Option<(u64, usize)> = None;
+
+    for &name in names {
+        let FileName::Log(number) = name else { continue };
+        match expected {
+            Some(expected) if number < expected => continue,
+            Some(expected) if number > expected => missing(expected)?,
+            _ => {}
+        }
+        expected = Some(number.saturating_add(1));
+        let log = match LogFile::read(folder, path(number)) {
+            Ok(log) => log,
+            Err(error) => {
+                lose(error)?;
+                continue;
+            }
+        };
+        match log.header() {
+            Ok(header) => {
+                last_sequence = last_sequence.max(header.first_sequence - 1);
+                if let Some((before, end)) = previous
+                    && before + 1 == number
+                    && (end as u64) < header.previous_len
+                {
+                    lose(Error::corruption(&path(before), end as u64, "the log ends too soon"))?;
+                }
+            }
+            Err(error) => {
+                // With the header went the mark, which alone could tell how long the log was.
+                let was_cut = log.bytes().len() < RECORDS_OFFSET;
+                findings.note(error, was_cut.then_some(ANY_KEY))?;
+                last_sequence = last_sequence.max(AFTER_ALL);
+            }
+        }
+
+        let memtable = Memtable::new(log.bytes().len());
+        let mut end = RECORDS_OFFSET;
+        while let Some(record) = (end..log.bytes().len()).find_map(|offset| log.record_at(offset)) {
+            if record.offset > end {
+                lose(log.damaged(end, "a record is unreadable"))?;
+            }
+            last_sequence = memtable.insert(record.writes, last_sequence + 1);
+            end = record.end();
+        }
+        // A torn tail past the mark was never promised, and is no damage.
+        let is_short = (end as u64) < log.marked_len();
+        if is_short {
+            lose(log.damaged(end, "a record that was synced is unreadable"))?;
+        }
+        previous = (!is_short).then_some((number, end));
+        let (all, forward) = (KeySpan::default(), Direction::Forward);
+        cursors.push(Box::new(MemtableCursor::new(
+            Arc::new(memtable),
+            &all,
+            forward,
+            last_sequence,
+        )));
+    }
+    if let Some(manifest) = manifest.filter(|manifest| expected == Some(manifest.first_log)) {
+        missing(manifest.first_log)?;
+    }
+    Ok(cursors)
+}

@@ -1,0 +1,76 @@
+//! What a salvage tells its caller.
+
+use std::io::ErrorKind;
+use std::ops::Bound;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+
+/// What [`salvage`](super::salvage) did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Salvaged {
+    /// How many keys the new store has.
+    pub keys: u64,
+    /// What could not be read, by file and offset. Keys outside all its ranges are as they were.
+    pub damage: Vec<Damage>,
+}
+
+/// A stretch of one file that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// The file.
+    pub path: PathBuf,
+    /// Where the stretch starts.
+    pub offset: u64,
+    /// What is wrong there.
+    pub reason: String,
+    /// The keys that may now be missing, have an older value, or be back after a delete, in a form
+    /// that [`Db::range`](crate::Db::range) takes. `None` if this damage cost no data. A log is not
+    /// sorted, so damage there has no bounds.
+    pub keys: Option<(Bound<Bytes>, Bound<Bytes>)>,
+}
+
+pub(super) type Keys = (Bound<Bytes>, Bound<Bytes>);
+
+pub(super) const ANY_KEY: Keys = (Bound::Unbounded, Bound::Unbounded);
+
+/// The damage met so far. Clones share it.
+#[derive(Clone, Default)]
+pub(super) struct Findings(Arc<Mutex<Vec<Damage>>>);
+
+impl Findings {
+    /// Records an error that is the file's fault, and gives its place among the findings. Any other,
+    /// such as a newer format or a lack of permission, is passed on: going on would lose good data.
+    pub fn note(&self, error: Error, keys: Option<Keys>) -> Result<usize> {
+        let (path, offset, reason) = match error {
+            Error::Corruption { path, offset, reason } => (path, offset, reason),
+            Error::Io { path, cause, .. } if cause.kind() == ErrorKind::NotFound => {
+                (path, 0, "the file is missing".into())
+            }
+            Error::Io { action: "read", path, cause } => (path, 0, cause.to_string()),
+            error => return Err(error),
+        };
+        let mut all = self.0.lock();
+        all.push(Damage { path, offset, reason, keys });
+        Ok(all.len() - 1)
+    }
+
+    /// Ends a finding's range, once the next readable key is known.
+    pub fn end_keys(&self, finding: usize, end: Bound<Bytes>) {
+        if let Some(keys) = &mut self.0.lock()[finding].keys {
+            keys.1 = end;
+        }
+    }
+
+    pub fn take(&self) -> Vec<Damage> {
+        let mut all = std::mem::take(&mut *self.0.lock());
+        all.sort_by(|a, b| (&a.path, a.offset).cmp(&(&b.path, b.offset)));
+        all
+    }
+}

@@ -1,0 +1,124 @@
+//! Each byte of a closed store flipped, and each file cut at each length. Every answer is right, or
+//! is `Corruption` that names the file and a place at or near the damage.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustix::process::Resource;
+use skipstone::{Bytes, Compaction, Compression, Error, FilterPolicy, Options, ReadMode, Result};
+
+use crate::{Contents, child, contents, files, has_extension};
+
+const KEYS: usize = 24;
+
+fn key(number: usize) -> Bytes {
+    format!("{}:{number:02}", number / 8).into()
+}
+
+fn options() -> Options {
+    Options::new().memtable_bytes(64 << 10).cache_bytes(0).compaction(Compaction::Off)
+}
+
+/// A table for each kind of filter, the first of two blocks, and a log. Each hides some of the last.
+fn build(folder: &Path) -> Contents {
+    let layers = [
+        (FilterPolicy::bloom(10.0).prefix_until(b':', 1), Compression::None, 190),
+        (FilterPolicy::elastic(64.0).prefix_len(2), Compression::Lz4, 100),
+        (FilterPolicy::none(), Compression::None, 3),
+        (FilterPolicy::elastic(64.0), Compression::None, 5),
+    ];
+    for (step, (filter, compression, value_bytes)) in (1..).zip(layers) {
+        let db = options().filter(filter).compression(compression).open(folder).unwrap();
+        for number in (0..KEYS).step_by(step) {
+            db.put(key(number), vec![(number + step) as u8; value_bytes]).unwrap();
+        }
+        db.delete(key(5 * step)).unwrap();
+        if step < layers.len() {
+            db.flush().unwrap();
+        }
+    }
+    contents(&options().open(folder).unwrap())
+}
+
+/// Asks the store everything, and gives the offset that `open` or `verify` blames, if either does.
+fn examine(damaged: &Path, expected: &Contents, mode: ReadMode) -> Option<u64> {
+    let blame = |error: Error| match error {
+        Error::Corruption { path, offset, .. } if path == damaged => offset,
+        other => panic!("{damaged:?} is damaged, but the error is: {other}"),
+    };
+    let folder = damaged.parent().unwrap();
+    let db = match options().read_mode(mode).read_only(true).open(folder) {
+        Ok(db) => db,
+        Err(error) => {
+            let before = files(folder);
+            blame(options().open(folder).unwrap_err());
+            assert!(files(folder) == before, "a failed open changed a file");
+            return Some(blame(error));
+        }
+    };
+    for key in (0..=KEYS).map(key) {
+        _ = db.get(&key).map(|value| assert_eq!(value.as_ref(), expected.get(&key))).map_err(blame);
+    }
+    let values: Vec<_> = expected.values().cloned().map(Some).collect();
+    _ = db.multi_get(expected.keys()).map(|found| assert_eq!(found, values)).map_err(blame);
+
+    // A scan may stop with an error, but is right up to there, and never just ends early.
+    let check_scan = |found: Vec<Result<(Bytes, Bytes)>>, expected: Vec<(&Bytes, &Bytes)>| {
+        let mut expected = expected.into_iter();
+        for item in found {
+            let Ok((key, value)) = item.map_err(blame) else { return };
+            assert_eq!(Some((&key, &value)), expected.next());
+        }
+        assert_eq!(expected.next(), None);
+    };
+    check_scan(db.iter().collect(), expected.iter().collect());
+    check_scan(db.iter().rev().collect(), expected.iter().rev().collect());
+    check_scan(db.prefix("1:").collect(), expected.range(key(8)..key(16)).collect());
+    db.verify().err().map(blame)
+}
+
+/// Calls `damage` for each byte of each file, under a memory limit that a wild length would break.
+fn for_each_byte(damage: impl Fn(&Path, &File, &[u8], usize, &dyn Fn() -> Option<u64>)) {
+    child::isolated(|| {
+        let dir = tempfile::tempdir().unwrap();
+        let expected = build(dir.path());
+        child::limit(Resource::Data, Some(64 << 20));
+        let mut count = 0;
+        for (path, bytes) in files(dir.path()) {
+            let file = File::options().write(true).open(&path).unwrap();
+            for at in (0..bytes.len()).rev() {
+                let mode = [ReadMode::Mmap, ReadMode::Pread][at / 8 % 2];
+                damage(&path, &file, &bytes, at, &|| examine(&path, &expected, mode));
+                count += 1;
+            }
+            fs::write(&path, bytes).unwrap();
+            assert_eq!(examine(&path, &expected, ReadMode::Mmap), None);
+        }
+        println!("{count} bytes, each damaged in turn");
+    });
+}
+
+#[test]
+fn any_flipped_byte_gives_the_right_answer_or_corruption() {
+    /// A log's two marks stand in for each other, so damage to one is harmless.
+    const MARKS: std::ops::Range<usize> = 44..68;
+    for_each_byte(|path, file, bytes, at, examine| {
+        for flip in [1 << (at % 8), 0xff] {
+            file.write_all_at(&[bytes[at] ^ flip], at as u64).unwrap();
+            match examine() {
+                Some(offset) => assert!(at.abs_diff(offset as usize) < 4096, "{at}: {offset}"),
+                None => assert!(has_extension(path, "wal") && MARKS.contains(&at), "{path:?} {at}"),
+            }
+        }
+        file.write_all_at(&bytes[at..=at], at as u64).unwrap();
+    });
+}
+
+#[test]
+fn any_file_cut_at_any_length_is_corruption() {
+    for_each_byte(|path, file, _, len, examine| {
+        file.set_len(len as u64).unwrap();
+        assert!(examine().is_some_and(|offset| offset <= len as u64), "{path:?} cut to {len}");
+    });
+}

@@ -1,0 +1,94 @@
+//! `SIGKILL` at random moments, while the store writes, flushes, merges or recovers.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::thread;
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use skipstone::{Bytes, Compaction, Db, FilterPolicy, Options, WriteBatch};
+
+use crate::{Contents, child, contents, files, has_extension};
+
+const KILLS: u64 = 60;
+const KEYS: u64 = 2000;
+
+/// The batch with this number. A key with no value is deleted.
+fn batch(number: u64) -> [(Bytes, Option<Bytes>); 3] {
+    let key = |factor: u64| format!("{:04}", number * factor % KEYS).into();
+    [
+        (key(7), Some(number.to_string().repeat(20).into())),
+        (key(13), None),
+        ("count".into(), Some(number.to_string().into())),
+    ]
+}
+
+fn count(db: &Db) -> u64 {
+    db.get("count").unwrap().map_or(0, |count| str::from_utf8(&count).unwrap().parse().unwrap())
+}
+
+/// Acknowledges each batch on stdout, and ends only if that is closed.
+fn write_forever(round: u64, folder: &str) {
+    println!("\nready");
+    let db = Options::new()
+        .memtable_bytes(16 << 10)
+        .compaction([Compaction::Leveled, Compaction::Tiered][round as usize / 10 % 2])
+        .filter([FilterPolicy::bloom(10.0), FilterPolicy::elastic(10.0)][round as usize / 3 % 2])
+        .open(folder)
+        .unwrap();
+    for number in count(&db) + 1.. {
+        let mut writes = WriteBatch::new();
+        for (key, value) in batch(number) {
+            match value {
+                Some(value) => writes.put(key, value),
+                None => writes.delete(key),
+            }
+        }
+        db.write(writes).unwrap();
+        println!("{number}");
+    }
+}
+
+#[test]
+fn a_killed_process_loses_no_acknowledged_write() {
+    if let Some(argument) = child::argument() {
+        let (round, folder) = argument.split_once(' ').unwrap();
+        return write_forever(round.parse().unwrap(), folder);
+    }
+    let (dir, mut random) = (tempfile::tempdir().unwrap(), StdRng::seed_from_u64(4));
+    let (mut expected, mut applied, mut unfinished_work) = (Contents::new(), 0, 0);
+    for round in 0..KILLS {
+        let mut command = child::command(format!("{round} {}", dir.path().display()));
+        let mut writer = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(writer.stdout.take().unwrap()).lines().map(Result::unwrap);
+        lines.find(|line| line == "ready").unwrap();
+        // Every fourth kill comes at once, and so falls in or near recovery.
+        let writes = if round % 4 == 3 { 0 } else { random.random_range(1..1500) };
+        let last = lines.by_ref().take(writes).last();
+        thread::sleep(Duration::from_micros(random.random_range(0..3000)));
+        writer.kill().unwrap();
+        assert_eq!(writer.wait().unwrap().signal(), Some(9));
+        let acknowledged = lines.last().or(last).map_or(applied, |line| line.parse().unwrap());
+
+        // Read-only, so that the next writer has the recovery to do.
+        let db = Options::new().read_only(true).open(dir.path()).unwrap();
+        let found = count(&db);
+        assert!((acknowledged..=acknowledged + 1).contains(&found), "{found} of {acknowledged}");
+        for (key, value) in (applied + 1..=found).flat_map(batch) {
+            match value {
+                Some(value) => expected.insert(key, value),
+                None => expected.remove(&key),
+            };
+        }
+        applied = found;
+        assert!(contents(&db) == expected, "after kill {round}");
+        db.verify().unwrap();
+        let tables =
+            files(dir.path()).into_keys().filter(|path| has_extension(path, "sst")).count();
+        unfinished_work += u64::from(tables as u64 > db.stats().tables);
+    }
+    assert!(unfinished_work > 0, "no kill fell in a flush or a merge");
+    println!("{KILLS} kills in {applied} batches, {unfinished_work} during a flush or a merge");
+}

@@ -1,0 +1,81 @@
+//! `skipstone salvage`, as its user sees it. src/crash/salvage.rs tries each kind of damage.
+
+use std::fs;
+use std::path::Path;
+
+use assert_cmd::cargo::cargo_bin_cmd;
+use skipstone::{Compaction, Db, Options};
+use tempfile::TempDir;
+
+use crate::{contents, files};
+
+/// `old` holds keys 000 to 199, all "old" in table 1 and "new" in table 2.
+fn two_tables() -> TempDir {
+    let dir = tempfile::tempdir().unwrap();
+    let db = Options::new().compaction(Compaction::Off).open(dir.path().join("old")).unwrap();
+    for value in ["old", "new"] {
+        (0..200).for_each(|key| db.put(format!("{key:03}"), value.repeat(30)).unwrap());
+        db.flush().unwrap();
+    }
+    dir
+}
+
+/// The exit code and all that was printed.
+fn salvage(dir: &Path, from: &str, to: &str) -> (i32, String) {
+    let before = files(&dir.join("old"));
+    let mut command = cargo_bin_cmd!("skipstone");
+    let output = command.current_dir(dir).args(["salvage", from, to]).output().unwrap();
+    assert_eq!(files(&dir.join("old")), before);
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
+}
+
+#[test]
+fn a_damaged_block_is_reported_as_the_keys_that_show_older_values() {
+    let dir = two_tables();
+    let table = dir.path().join("old/000002.sst");
+    let mut bytes = fs::read(&table).unwrap();
+    bytes[5000] ^= 1;
+    fs::write(&table, bytes).unwrap();
+
+    let (code, report) = salvage(dir.path(), "old", "new");
+    let found = contents(&Db::open(dir.path().join("new")).unwrap());
+    let older: Vec<_> = (0..).zip(found.values()).filter(|(_, value)| value[0] == b'o').collect();
+    let (after, before) = (older[0].0 - 1, older[older.len() - 1].0 + 1);
+    let expected = format!(
+        "000002.sst, offset 4096: a data block's checksum is wrong\n  \
+         may be lost, older or undeleted: any key after \"{after:03}\" before \"{before:03}\"\n\
+         Keys copied to new: 200\n"
+    );
+    assert!(code == 1 && report.ends_with(&expected), "{report}");
+}
+
+#[test]
+fn a_lost_manifest_costs_no_data() {
+    let dir = two_tables();
+    let expected = contents(&Db::open(dir.path().join("old")).unwrap());
+    fs::remove_file(dir.path().join("old/MANIFEST")).unwrap();
+    let (code, report) = salvage(dir.path(), "old", "new");
+    assert!(code == 0 && report.contains("the file is missing\n  this cost no data"), "{report}");
+    assert_eq!(contents(&Db::open(dir.path().join("new")).unwrap()), expected);
+}
+
+#[test]
+fn the_wrong_folders_are_refused() {
+    let dir = two_tables();
+    for (from, to, cause) in [
+        ("old", "old", "outside it"),
+        ("old", "old/new", "outside it"),
+        ("old", ".", "not empty"),
+        (".", "../never", "holds no store"),
+        ("missing", "new", "missing"),
+    ] {
+        let (code, report) = salvage(dir.path(), from, to);
+        assert!(code == 2 && report.contains(cause), "{report}");
+    }
+    let _open = Db::open(dir.path().join("old")).unwrap();
+    assert!(salvage(dir.path(), "old", "new").1.contains("open elsewhere"));
+    assert!(!dir.path().join("new").exists());
+}
