@@ -1,0 +1,100 @@
+// Pictures of a store at rest: its log, memtable and tables, one file's bytes, and its runs.
+
+/** @import { Contents, Part, Store, Table } from "./api.js" */
+import { box, counted, empty, figure, heading, hex, html, keyTag, number, percent } from "./dom.js";
+
+const MOST_CARDS = 8;
+
+/** @param {Store["log"]} log */
+function logColumn({ file, count, records }) {
+  return box("div.place.log", heading("Log", "on disk, as written"), box("p.file", file),
+    count > records.length && box("p.file", `after ${counted(count - records.length, "earlier record")}`),
+    records.length ? box("ol", records.map((note) => box("li", box("bdi", note)))) : empty("No records"));
+}
+
+/** @param {Contents | null} open @param {number} replayFrom The sequence that appears first. */
+function memtableColumn(open, replayFrom) {
+  const title = heading("Memtable", "in memory, by key");
+  if (!open) return box("div.place.memtable.gone", title, empty("Gone: the store is closed"));
+  const { memtable, memtable_bytes: bytes, capacity } = open;
+  const rows = memtable.map(({ key, sequence, tombstone }) =>
+    html(replayFrom ? "li.replayed" : "li", { "--turn": sequence - replayFrom },
+      keyTag(key), box("span", tombstone && box("em", "† tombstone "), `#${sequence}`)));
+  return box("div.place.memtable", title,
+    html("p.file.gauge", { "--share": capacity ? bytes / capacity : 0 },
+      capacity ? `${number(bytes)} of ${number(capacity)} bytes` : counted(bytes, "byte")),
+    rows.length ? box("ol", rows) : empty("No entries"));
+}
+
+/** @param {Contents} open */
+function tableColumn({ tables, table_count: count }) {
+  const card = (/** @type {Table} */ table) =>
+    box("li", box("b", table.file), box("span", counted(table.keys, "key")),
+      box("p", keyTag(table.first), " … ", keyTag(table.last)));
+  return box("div.place.tables", heading("Tables", "on disk, newest first"), box("p.file", counted(count, "file")),
+    count ? box("ol", tables.slice(0, MOST_CARDS).map(card)) : empty("None yet"),
+    count > MOST_CARDS && box("p.file", `and ${number(count - MOST_CARDS)} more`));
+}
+
+/** @param {Store} store */
+export const writePath = ({ log, open }) =>
+  box("div.places", logColumn(log), memtableColumn(open, 0), open && tableColumn(open));
+
+/** @param {Store} store @param {boolean} isReplay */
+export function recovery({ log, open, writes }, isReplay) {
+  const first = Math.min(writes, ...(open?.memtable ?? []).map((entry) => entry.sequence));
+  return box("div.places", logColumn(log), memtableColumn(open, isReplay ? Math.max(first, 1) : 0));
+}
+
+/** @param {Part[]} parts */
+const bytesOf = (parts) => parts.reduce((sum, part) => sum + part.bytes, 0);
+
+/** @param {Part[]} parts @param {string} label */
+export const shareOf = (parts, label) =>
+  percent(bytesOf(parts.filter((part) => part.label === label)) / bytesOf(parts));
+
+/** The file to scale, its end enlarged, and one part's bytes. @param {Part[]} parts @param {number} chosen */
+export function tableFile(parts, chosen) {
+  const tail = parts.filter((part) => part.label !== "data block");
+  const kind = (/** @type {Part} */ part) => `${part.label.split(" ")[0]}${part === parts[chosen] ? ".chosen" : ""}`;
+  /** @param {Part} part @param {number} bytes */
+  const button = (part, bytes) =>
+    html(`button.part.${kind(part)}`,
+      { value: `part ${parts.indexOf(part)}`, "--bytes": bytes, "aria-pressed": part === parts[chosen] },
+      box("b", part.label), box("span", `${number(part.bytes)} B`));
+  const scaled = (/** @type {Part} */ part) =>
+    tail.includes(part) ? html(`span.part.${kind(part)}`, { "--bytes": part.bytes }) : button(part, part.bytes);
+  const { label, offset, bytes, note, start } = parts[chosen];
+  const letter = (/** @type {number} */ byte) => (byte > 32 && byte < 127 ? String.fromCharCode(byte) : "·");
+  return [
+    heading("The whole file, to scale", counted(bytesOf(parts), "byte")),
+    box("div.bar", parts.map(scaled)),
+    html("div.funnel", { "--share": bytesOf(tail) / bytesOf(parts) }),
+    box("div.bar.tail", tail.map((part) => button(part, part.bytes))),
+    heading(`Its last ${counted(bytesOf(tail), "byte")}, enlarged`),
+    box("div.detail",
+      heading(label, `${counted(bytes, "byte")} at offset ${number(offset)}`),
+      box("p.note", box("bdi", note)),
+      box("div.dump", start.map((byte) => box("span", hex(byte), box("i", letter(byte)))), bytes > start.length && box("span", "…"))),
+  ];
+}
+
+/** Stores side by side, each run a row of its tables, all to one scale. @param {[string, Contents][]} stores */
+export function runsSideBySide(stores) {
+  const runsOf = (/** @type {Contents} */ { runs, tables }) =>
+    Array.from({ length: runs }, (_, run) => tables.filter((table) => table.run === run));
+  const size = (/** @type {Table[]} */ run) => run.reduce((sum, table) => sum + table.bytes, 0);
+  const widest = Math.max(...stores.flatMap(([, open]) => runsOf(open).map(size)));
+  const times = (/** @type {number | null} */ ratio) => (ratio === null ? "–" : `${ratio.toFixed(2)}×`);
+  const row = (/** @type {Table[]} */ run) =>
+    box("li", html("div.run", { "--share": size(run) / widest }, run.map((table) => html("i", { "--bytes": table.bytes }))),
+      box("span", `${Math.round(size(run) / 1024)} KiB`));
+  const column = (/** @type {[string, Contents]} */ [name, open]) =>
+    box(`div.policy.${name.toLowerCase()}`, heading(name, `${counted(open.table_count, "table")}, newest run first`),
+      open.runs ? box("ol", runsOf(open).map(row)) : empty("No runs yet"),
+      box("div.figures",
+        figure("read", String(open.runs), "Read: runs that a miss tries"),
+        figure("write", times(open.write_amplification), "Write: bytes out per byte put"),
+        figure("space", times(open.space_amplification), "Space: bytes held per live byte")));
+  return box("div.pair", stores.map(column));
+}

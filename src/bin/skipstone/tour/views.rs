@@ -1,0 +1,193 @@
+//! What the library says of a store, as the JSON that `page/api.js` describes. A user's store may
+//! be large, so lists are cut to what a page can show.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use skipstone::inspect::{self, Table};
+use skipstone::{Db, Explanation, Outcome, Step, TableStep};
+
+const MOST_ROWS: usize = 40;
+const MOST_TABLES: usize = 500;
+const MOST_OWNERS: usize = 8;
+const SHOWN_BYTES: u64 = 96;
+/// A table's filter keeps all of a key's bits within one cache line.
+const LINE_BITS: u64 = 512;
+
+/// Text where it can be, and otherwise an array of bytes.
+#[derive(Deserialize, Serialize)]
+#[serde(untagged)]
+pub enum Key {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Key {
+    fn of(bytes: &[u8]) -> Self {
+        String::from_utf8(bytes.into()).map_or_else(|_| Self::Bytes(bytes.into()), Self::Text)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
+/// The newest log's last records. It is read from the folder, so the store may be closed.
+pub fn log(folder: &Path) -> Result<Value> {
+    let mut names =
+        fs::read_dir(folder)?.map(|file| Ok(file?.file_name())).collect::<Result<Vec<_>>>()?;
+    names.retain(|name| Path::new(name).extension().is_some_and(|ending| ending == "wal"));
+    let name = names.iter().max_by_key(|name| (name.len(), *name)).context("the log is missing")?;
+    let mut spans = inspect::layout(folder.join(name))?;
+    spans.retain(|span| span.label == "record");
+    let last = &spans[spans.len().saturating_sub(MOST_ROWS)..];
+    let records: Value = last.iter().map(|span| span.note.as_str()).collect();
+    Ok(json!({ "file": name.to_string_lossy(), "count": spans.len(), "records": records }))
+}
+
+/// `capacity` is the memtable's, which only a practice store knows.
+pub fn contents(db: &Db, capacity: Option<usize>) -> Result<Value> {
+    let stats = db.stats();
+    let entry = |entry: inspect::Entry| {
+        let tombstone = entry.value.is_none();
+        json!({ "key": Key::of(&entry.key), "sequence": entry.sequence, "tombstone": tombstone })
+    };
+    let table = |table: &Table| {
+        let Table { run, file, bytes, keys, first_key, last_key, .. } = table;
+        let (first, last) = (Key::of(first_key), Key::of(last_key));
+        json!({ "run": run, "file": file, "bytes": bytes, "keys": keys, "first": first, "last": last })
+    };
+    // Only a scan can tell how much is live, and a user's store may be too large for that.
+    let mut live_bytes = 0;
+    for pair in capacity.map(|_| db.iter()).into_iter().flatten() {
+        live_bytes += pair.map(|(key, value)| key.len() + value.len())?;
+    }
+    let stored_bytes = stats.table_bytes + stats.memtable_bytes;
+    Ok(json!({
+        "memtable": inspect::memtable(db).take(MOST_ROWS).map(entry).collect::<Value>(),
+        "memtable_bytes": stats.memtable_bytes,
+        "capacity": capacity,
+        "tables": inspect::tables(db).iter().take(MOST_TABLES).map(table).collect::<Value>(),
+        "table_count": stats.tables,
+        "runs": stats.runs,
+        "write_amplification": stats.write_amplification(),
+        "space_amplification": (live_bytes > 0).then(|| stored_bytes as f64 / live_bytes as f64),
+    }))
+}
+
+fn named<'a>(tables: &'a [Table], file: &str) -> Result<&'a Table> {
+    tables.iter().find(|table| table.file == file).context("the store has no such table")
+}
+
+/// A table's parts, each with its first bytes. A long stretch of one kind is shown as one part.
+pub fn layout(db: &Db, folder: &Path, file: &str) -> Result<Value> {
+    let path = folder.join(&named(&inspect::tables(db), file)?.file);
+    let (spans, mut file) = (inspect::layout(&path)?, File::open(&path)?);
+    let mut parts = Vec::new();
+    for alike in spans.chunk_by(|a, b| a.label == b.label) {
+        let (apart, rest) = alike.split_at(if alike.len() > 8 { 3 } else { alike.len() });
+        for group in apart.chunks(1).chain([rest]) {
+            let Some(first) = group.first() else { continue };
+            let bytes: u64 = group.iter().map(|span| span.bytes).sum();
+            let mut start = vec![0; bytes.min(SHOWN_BYTES) as usize];
+            file.seek(SeekFrom::Start(first.offset))?;
+            file.read_exact(&mut start)?;
+            let note = match group {
+                [_] => first.note.clone(),
+                _ => format!("{} more of these", group.len()),
+            };
+            let (label, offset) = (first.label, first.offset);
+            parts.push(json!({
+                "label": label, "offset": offset, "bytes": bytes, "note": note, "start": start,
+            }));
+        }
+    }
+    Ok(parts.into())
+}
+
+pub fn table_steps(explanation: &Explanation) -> impl Iterator<Item = &TableStep> {
+    explanation.steps.iter().filter_map(|step| match step {
+        Step::Table(table) => Some(table),
+        _ => None,
+    })
+}
+
+/// One key's look-up with filters `on` and `off`. Both reach the same tables.
+pub fn lookup(db: &Db, on: &Explanation, off: &Explanation) -> Result<Value> {
+    let tables = inspect::tables(db);
+    let step = |(on, off): (&TableStep, &TableStep)| {
+        let probes = on.probes.iter().map(|probe| json!({ "bit": probe.bit, "set": probe.set }));
+        json!({
+            "file": on.file,
+            "first": Key::of(&on.first_key),
+            "last": Key::of(&on.last_key),
+            "on": format!("{:?}", on.outcome),
+            "off": format!("{:?}", off.outcome),
+            "tombstone": on.tombstone,
+            "probes": probes.collect::<Value>(),
+            "block": on.block.map(|block| json!({ "offset": block.offset, "bytes": block.bytes })),
+        })
+    };
+    let telling = table_steps(on).find(|step| step.outcome == Outcome::FalsePositive);
+    let tombstone = table_steps(on).find(|step| step.tombstone);
+    let blame = |step: &TableStep| blame(named(&tables, &step.file)?, step);
+    Ok(json!({
+        "key": Key::of(&on.key),
+        "found": on.value.is_some(),
+        "in_memtable": on.steps.iter().any(|step| matches!(step, Step::Memtable { hit: true, .. })),
+        "steps": table_steps(on).zip(table_steps(off)).map(step).collect::<Value>(),
+        "reads_on": on.block_reads(),
+        "reads_off": off.block_reads(),
+        "false_positive": telling.map(blame).transpose()?,
+        "tombstone": tombstone.map(blame).transpose()?,
+        "hidden": tombstone.map(|step| hidden(&tables, step.run, &on.key)).transpose()?.flatten(),
+    }))
+}
+
+/// The line of the filter that a look-up probed, and which of the table's keys set each probed bit.
+fn blame(table: &Table, step: &TableStep) -> Result<Value> {
+    let mut owners = vec![Vec::new(); step.probes.len()];
+    for entry in table.entries().take_while(|_| !step.probes.is_empty()) {
+        let key = entry?.key;
+        for bit in table.filter_positions(&key) {
+            for (_, keys) in
+                step.probes.iter().zip(&mut owners).filter(|(probe, _)| probe.bit == bit)
+            {
+                if keys.len() < MOST_OWNERS && keys.last() != Some(&key) {
+                    keys.push(key.clone());
+                }
+            }
+        }
+    }
+    let start = step.probes.first().map_or(0, |probe| probe.bit / LINE_BITS * LINE_BITS);
+    let probes = step.probes.iter().zip(owners).map(|(probe, keys)| {
+        json!({ "bit": probe.bit, "keys": keys.iter().map(|key| Key::of(key)).collect::<Vec<_>>() })
+    });
+    Ok(json!({
+        "file": table.file,
+        "file_bytes": table.bytes,
+        "line_start": start,
+        "line": (start..start + LINE_BITS).map_while(|bit| table.filter_bit(bit)).collect::<Value>(),
+        "probes": probes.collect::<Value>(),
+    }))
+}
+
+/// The table older than `run` whose value for `key` a tombstone hides, if there is one.
+fn hidden<'a>(tables: &'a [Table], run: usize, key: &[u8]) -> Result<Option<&'a str>> {
+    let spans_key = |table: &&Table| table.first_key <= key && table.last_key >= key;
+    for table in tables.iter().filter(|table| table.run > run).filter(spans_key) {
+        let mut entries = table.entries();
+        let next = entries.find(|entry| !entry.as_ref().is_ok_and(|entry| entry.key < key));
+        if let Some(entry) = next.transpose()?.filter(|entry| entry.key == key) {
+            return Ok(entry.value.map(|_| table.file.as_str()));
+        }
+    }
+    Ok(None)
+}

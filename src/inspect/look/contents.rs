@@ -1,0 +1,182 @@
+//! An open store's memtable and tables, with the tombstones and filter bits that reads hide.
+
+use std::fmt;
+
+use bytes::Bytes;
+
+use crate::db::Db;
+use crate::error::Result;
+use crate::filter::bloom::LineBloom;
+use crate::filter::hash::key_hash;
+use crate::filter::in_table::TableFilter;
+use crate::fs::FileName;
+use crate::iter::{Cursor, Direction};
+use crate::key::KeySpan;
+use crate::memtable::MemtableCursor;
+use crate::table::{Purpose, TableCursor};
+use crate::version::LiveTable;
+
+/// One version of a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The key.
+    pub key: Bytes,
+    /// The value, or `None` for a tombstone.
+    pub value: Option<Bytes>,
+    /// The write's place in the store's history, from 1.
+    pub sequence: u64,
+}
+
+/// A live table. Holding it keeps its file, even past a compaction.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Table {
+    /// Its run, from 0 for the newest.
+    pub run: usize,
+    /// Its file's name in the store's folder.
+    pub file: String,
+    /// The file's length.
+    pub bytes: u64,
+    /// Distinct keys, deleted ones included.
+    pub keys: u64,
+    /// The least of them.
+    pub first_key: Bytes,
+    /// The greatest.
+    pub last_key: Bytes,
+    live: LiveTable,
+}
+
+/// The newest version of each key in the memtable, in key order. Full memtables that still wait for
+/// their flush follow, newest first.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = skipstone::Db::open(dir.path())?;
+/// db.put("oslo", "NO")?;
+/// db.delete("christiania")?;
+/// let first = skipstone::inspect::memtable(&db).next().unwrap();
+/// assert_eq!((&first.key[..], first.value, first.sequence), (&b"christiania"[..], None, 2));
+/// # Ok::<(), skipstone::Error>(())
+/// ```
+pub fn memtable(db: &Db) -> impl Iterator<Item = Entry> + Send + use<> {
+    let (view, sequence) = db.store().at(None);
+    view.memtables.clone().into_iter().flat_map(move |memtable| {
+        let all = KeySpan::default();
+        walk(Ok(MemtableCursor::new(memtable, &all, Direction::Forward, sequence)))
+            .map(|entry| entry.expect("reading memory can't fail"))
+    })
+}
+
+/// The live tables, by run from the newest, and within a run in key order.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = skipstone::Db::open(dir.path())?;
+/// db.put("oslo", "NO")?;
+/// db.flush()?;
+/// let table = &skipstone::inspect::tables(&db)[0];
+/// assert_eq!((table.file.as_str(), table.keys), ("000001.sst", 1));
+/// # Ok::<(), skipstone::Error>(())
+/// ```
+pub fn tables(db: &Db) -> Vec<Table> {
+    let (view, _) = db.store().at(None);
+    let describe = |run, live: &LiveTable| Table {
+        run,
+        file: FileName::Table(live.number).to_string(),
+        bytes: live.bytes(),
+        keys: live.properties.keys,
+        first_key: Bytes::copy_from_slice(live.first_key()),
+        last_key: Bytes::copy_from_slice(live.last_key()),
+        live: live.clone(),
+    };
+    let runs = view.version.runs.iter().enumerate();
+    runs.flat_map(|(at, run)| run.tables.iter().map(move |live| describe(at, live))).collect()
+}
+
+impl Table {
+    /// Every entry, in key order and then newest first. These reads are not counted in
+    /// [`Stats`](crate::Stats).
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = skipstone::Db::open(dir.path())?;
+    /// db.put("oslo", "NO")?;
+    /// db.flush()?;
+    /// let entry = skipstone::inspect::tables(&db)[0].entries().next().unwrap()?;
+    /// assert_eq!(entry.value.unwrap(), "NO");
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    pub fn entries(&self) -> impl Iterator<Item = Result<Entry>> + Send + use<> {
+        let (table, all) = (self.live.table.clone(), KeySpan::default());
+        walk(TableCursor::new(table, &all, Direction::Forward, Purpose::Merge))
+    }
+
+    /// The bits that stand for `key` in the table's Bloom filter; none if it has no such filter.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = skipstone::Db::open(dir.path())?;
+    /// db.put("oslo", "NO")?;
+    /// db.flush()?;
+    /// let table = &skipstone::inspect::tables(&db)[0];
+    /// assert!(table.filter_positions("oslo").all(|bit| table.filter_bit(bit) == Some(true)));
+    /// # assert!(table.filter_positions("oslo").count() > 0);
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    pub fn filter_positions(&self, key: impl AsRef<[u8]>) -> impl Iterator<Item = u64> {
+        let hash = key_hash(key.as_ref());
+        let positions = self.bloom().map(|bloom| bloom.shape().positions(hash));
+        positions.into_iter().flatten().map(|position| position as u64)
+    }
+
+    /// One bit of the table's Bloom filter. `None` past its end, or if it has no such filter.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = skipstone::Db::open(dir.path())?;
+    /// db.put("oslo", "NO")?;
+    /// db.flush()?;
+    /// let table = &skipstone::inspect::tables(&db)[0];
+    /// assert_eq!((0..).map_while(|bit| table.filter_bit(bit)).count(), 512);
+    /// # Ok::<(), skipstone::Error>(())
+    /// ```
+    pub fn filter_bit(&self, position: u64) -> Option<bool> {
+        let bloom = self.bloom().filter(|bloom| position / 8 < bloom.shape().bytes())?;
+        Some(bloom.bit(position as usize))
+    }
+
+    fn bloom(&self) -> Option<&LineBloom> {
+        match self.live.filter.as_ref()? {
+            TableFilter::Bloom(bloom) => Some(bloom),
+            TableFilter::Ribbon(_) => None,
+        }
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Table")
+            .field("run", &self.run)
+            .field("file", &self.file)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A cursor's entries, ending after the first error.
+fn walk(cursor: Result<impl Cursor>) -> impl Iterator<Item = Result<Entry>> {
+    let mut next = Some(cursor);
+    std::iter::from_fn(move || {
+        let mut cursor = match next.take()? {
+            Ok(cursor) => cursor,
+            Err(error) => return Some(Err(error)),
+        };
+        let entry = cursor.entry().map(|entry| Entry {
+            key: Bytes::copy_from_slice(entry.key),
+            value: entry.value.map(Bytes::copy_from_slice),
+            sequence: entry.sequence,
+        })?;
+        next = Some(cursor.advance().map(|()| cursor));
+        Some(Ok(entry))
+    })
+}

@@ -1,0 +1,245 @@
+//! A file as labelled spans of bytes, read with the engine's own decoders.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::codec::{CRC_BYTES, STAMP_BYTES, varint_len};
+use crate::entry::Write;
+use crate::error::{Error, Result};
+use crate::filter::bloom::LineBloom;
+use crate::fs::{FileName, FileReader, Folder, ReadMode, RealFs};
+use crate::table::block::Block;
+use crate::table::footer::{self, Section};
+use crate::table::{Table, TableHome};
+use crate::version::manifest::{self, ListedRun, Manifest};
+use crate::wal::{self, LogFile};
+
+/// A stretch of a file. Labels and notes are for people, and may change with the format.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Span {
+    /// Where it starts.
+    pub offset: u64,
+    /// Its length, checksum included.
+    pub bytes: u64,
+    /// What kind of thing it is, such as `"data block"`, `"filter"` or `"record"`.
+    pub label: &'static str,
+    /// What it holds, on one line.
+    pub note: String,
+    /// Whether it is not what was written.
+    pub damaged: bool,
+}
+
+/// The parts of a table, log or manifest, in order and without gaps. It reads the whole file, and
+/// takes no lock, so the store may be open.
+///
+/// A damaged block, filter or record is a [`Span`] like any other. Damage to the parts that say
+/// where the rest is, such as a table's footer, is [`Error::Corruption`].
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = skipstone::Db::open(dir.path())?;
+/// db.put("oslo", "NO")?;
+/// db.flush()?;
+/// let spans = skipstone::inspect::layout(dir.path().join("000001.sst"))?;
+/// let labels: Vec<_> = spans.iter().map(|span| span.label).collect();
+/// assert_eq!(labels, ["data block", "filter", "index", "properties", "footer"]);
+/// # Ok::<(), skipstone::Error>(())
+/// ```
+pub fn layout(file: impl AsRef<Path>) -> Result<Vec<Span>> {
+    let path = file.as_ref();
+    let folder = Folder::new(Arc::new(RealFs), Path::new("."))?;
+    let file = folder.open_path(path.into(), ReadMode::Pread)?;
+    let stamp_bytes = file.len().min(STAMP_BYTES as u64);
+    let is_stamped = |offset, magic: &[u8; 8]| -> Result<bool> {
+        Ok(file.read_at(offset, stamp_bytes)?.starts_with(magic))
+    };
+    // A file that has lost its stamp still goes by its name, so that the error says "damaged".
+    let name = path.file_name().and_then(FileName::parse);
+
+    let mut spans = Spans::default();
+    if is_stamped(0, wal::MAGIC)? || matches!(name, Some(FileName::Log(_))) {
+        spans.add_log(&LogFile::read(&folder, path.into())?)?;
+    } else if is_stamped(0, manifest::MAGIC)? || name == Some(FileName::Manifest) {
+        spans.add_manifest(&file)?;
+    } else if is_stamped(file.len() - stamp_bytes, footer::MAGIC)? || name.is_some() {
+        let home = TableHome::new(folder, ReadMode::Pread, 0);
+        spans.add_table(&Table::open_path(&home, 0, path.into())?)?;
+    } else {
+        let reason = format!("{} is not a Skipstone table, log or manifest", path.display());
+        return Err(Error::invalid("file", reason));
+    }
+    Ok(spans.0)
+}
+
+#[derive(Default)]
+struct Spans(Vec<Span>);
+
+impl Spans {
+    fn end(&self) -> u64 {
+        self.0.last().map_or(0, |last| last.offset + last.bytes)
+    }
+
+    /// Adds the span from the end of the last one up to `end`.
+    fn add(&mut self, end: u64, label: &'static str, note: impl Into<String>) -> &mut Span {
+        let (offset, note) = (self.end(), note.into());
+        let bytes = end.saturating_sub(offset);
+        self.0.push_mut(Span { offset, bytes, label, note, damaged: false })
+    }
+
+    /// Adds a span that had to be read to be described.
+    fn add_read(&mut self, end: u64, label: &'static str, note: Result<String>) -> Result<()> {
+        match note {
+            Err(Error::Corruption { reason, .. }) => self.add(end, label, reason).damaged = true,
+            note => _ = self.add(end, label, note?),
+        }
+        Ok(())
+    }
+
+    fn skip_to(&mut self, offset: u64) {
+        if offset > self.end() {
+            self.add(offset, "gap", "nothing refers to these bytes");
+        }
+    }
+
+    fn add_table(&mut self, table: &Table) -> Result<()> {
+        for block in 0..table.index.block_count() {
+            self.add_read(table.index.span(block).end, "data block", block_note(table, block))?;
+        }
+        for section in &table.footer.sections {
+            let label = match section.kind {
+                footer::BLOOM | footer::RIBBON_PLANE => "filter",
+                footer::INDEX => "index",
+                footer::PROPERTIES => "properties",
+                _ => "section",
+            };
+            self.skip_to(section.offset);
+            self.add_read(section.offset + section.len, label, section_note(table, section))?;
+        }
+        self.skip_to(table.footer.offset);
+        let sections = counted(table.footer.sections.len() as u64, "section", "sections");
+        self.add(table.bytes(), "footer", format!("lists {sections}; magic number and version"));
+        Ok(())
+    }
+
+    fn add_log(&mut self, log: &LogFile) -> Result<()> {
+        let header = log.header()?;
+        let mut sequence = header.first_sequence;
+        self.add(STAMP_BYTES as u64, "stamp", "a log's magic number and version");
+        let note = format!("log {}, whose writes count from #{sequence}", header.number);
+        self.add(wal::MARKS_OFFSET as u64, "header", note);
+        for mark in log.marks() {
+            let note = if mark == 0 { "unused".into() } else { format!("synced up to {mark}") };
+            self.add(self.end() + wal::MARK_BYTES as u64, "sync mark", note);
+        }
+        for record in log.records() {
+            let mut writes = Write::decode_all(record.writes);
+            let first = writes.next().expect("a record has a write");
+            let verb = if first.value.is_some() { "put" } else { "delete" };
+            let mut note = format!("#{sequence} {verb} {}", quoted(first.key));
+            let more = writes.count() as u64;
+            if more > 0 {
+                note += &format!(" and {}", counted(more, "more write", "more writes"));
+            }
+            self.add(record.end() as u64, "record", note);
+            sequence += 1 + more;
+        }
+        let len = log.bytes().len() as u64;
+        if self.end() < log.marked_len() {
+            self.add(len, "record", "synced, but now unreadable or missing").damaged = true;
+        } else if self.end() < len {
+            self.add(len, "torn tail", "never synced, and incomplete: recovery drops it");
+        }
+        Ok(())
+    }
+
+    fn add_manifest(&mut self, file: &FileReader) -> Result<()> {
+        let manifest = Manifest::read(file)?;
+        let Manifest { settings, first_log, .. } = manifest;
+        let policies = format!(
+            "filter {}; compaction {:?}; compression {:?}",
+            settings.filter, settings.compaction, settings.compression
+        );
+        self.add(STAMP_BYTES as u64, "stamp", "a manifest's magic number and version");
+        let note = format!("{}; replay from {}", policies.to_lowercase(), FileName::Log(first_log));
+        let runs_bytes: u64 = manifest.runs.iter().map(listed_bytes).sum();
+        self.add(file.len() - CRC_BYTES as u64 - runs_bytes, "header", note);
+        for run in &manifest.runs {
+            let origin = if run.is_merged { "merged" } else { "flushed" };
+            let names = run.tables.iter().map(|&(number, _)| FileName::Table(number).to_string());
+            let note = format!("{origin}: {}", names.collect::<Vec<_>>().join(" "));
+            self.add(self.end() + listed_bytes(run), "run", note);
+        }
+        self.add(file.len(), "checksum", "of all that follows the stamp");
+        Ok(())
+    }
+}
+
+/// What a run takes in the manifest.
+fn listed_bytes(run: &ListedRun) -> u64 {
+    let numbers = run.tables.iter().flat_map(|&(number, bytes)| [number, bytes]);
+    1 + numbers.chain([run.tables.len() as u64]).map(varint_len).sum::<usize>() as u64
+}
+
+fn block_note(table: &Table, block: usize) -> Result<String> {
+    let (mut entries, mut first, mut last) = (0, Vec::new(), Vec::new());
+    Block::parse(table.read_block(block)?.bytes())
+        .and_then(|block| {
+            block.for_each(|entry| {
+                if entries == 0 {
+                    entry.key.clone_into(&mut first);
+                }
+                entry.key.clone_into(&mut last);
+                entries += 1;
+            })
+        })
+        .ok_or_else(|| table.malformed_block(block))?;
+    let entries = counted(entries, "entry", "entries");
+    Ok(format!("{entries}, {} to {}", quoted(&first), quoted(&last)))
+}
+
+fn section_note(table: &Table, section: &Section) -> Result<String> {
+    let (contents, about) = (section.read(&table.file)?, &table.properties);
+    Ok(match section.kind {
+        footer::BLOOM => {
+            let malformed = || table.file.damaged(section.offset, "the filter is malformed");
+            let shape = LineBloom::decode(&contents).ok_or_else(malformed)?.shape();
+            format!(
+                "Bloom: {} bits, {}, {}; {:.2}% false positives",
+                8 * shape.bytes(),
+                counted(about.filter_items, "item", "items"),
+                counted(shape.probes.into(), "probe", "probes"),
+                100.0 * shape.rate(about.filter_items)
+            )
+        }
+        footer::RIBBON_PLANE => "one Ribbon plane, which halves the false positives".into(),
+        footer::INDEX => {
+            let blocks = counted(table.index.block_count() as u64, "block", "blocks");
+            format!("separator and length of {blocks}")
+        }
+        footer::PROPERTIES => format!(
+            "{} ({} deleted), {} to {}, writes #{} to #{}",
+            counted(about.keys, "key", "keys"),
+            about.tombstones,
+            quoted(&about.first_key),
+            quoted(&about.last_key),
+            about.oldest,
+            about.newest
+        ),
+        kind => format!("of kind {kind}, which this release passes over"),
+    })
+}
+
+fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// The start of a key, escaped so that it can't break the line or steer a terminal.
+fn quoted(key: &[u8]) -> String {
+    const MOST_BYTES: usize = 48;
+    let text = match str::from_utf8(key) {
+        Ok(text) => format!("{:?}", &text[..text.floor_char_boundary(MOST_BYTES)]),
+        Err(_) => format!("\"{}\"", key[..key.len().min(MOST_BYTES)].escape_ascii()),
+    };
+    if key.len() > MOST_BYTES { text + "..." } else { text }
+}
