@@ -4,8 +4,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::{STORE, contents, small};
+use crate::codec::seal;
 use crate::fs::sim::{Call, Dice, Image, SimDisk};
-use crate::fs::{FileName, Folder};
+use crate::fs::{FileName, Folder, ReadMode};
+use crate::table::footer::{Footer, Section};
+use crate::version::Manifest;
 use crate::{Db, Error, Result};
 
 fn open(image: Image) -> (SimDisk, Result<Db>) {
@@ -180,13 +183,37 @@ fn parents_made_by_a_killed_process_become_durable() {
 
 #[test]
 fn a_store_can_be_made_under_a_parent_that_cannot_be_synced() {
-    for kind in
-        [ErrorKind::PermissionDenied, ErrorKind::ReadOnlyFilesystem, ErrorKind::InvalidInput]
-    {
+    use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+    for kind in [PermissionDenied, ReadOnlyFilesystem, InvalidInput, Unsupported] {
         let disk = SimDisk::new(Image::default());
         disk.fail_when(move |call, path| {
             (call == Call::SyncFolder && path.parent().is_none()).then_some(kind)
         });
         small().open_on(disk.fs(), Path::new("/volume")).unwrap();
     }
+}
+
+#[test]
+fn a_section_from_a_later_release_is_passed_over_unless_it_is_required() {
+    let (disk, db) = fresh();
+    db.put("kept", "").unwrap();
+    db.flush().unwrap();
+    let (mut manifest, name) = (Manifest::load(db.store().folder()).unwrap(), FileName::Table(1));
+    let footer = Footer::read(&db.store().folder().open(name, ReadMode::Pread).unwrap()).unwrap();
+    drop(db);
+    let mut with_section = |required| {
+        let image = edited(&disk.image(), name, |table| {
+            table.truncate(footer.offset as usize);
+            table.push(7);
+            seal(table, footer.offset as usize);
+            let later = Section { kind: 200, required, offset: footer.offset, len: 5 };
+            Footer::encode(&[&footer.sections[..], &[later]].concat(), table);
+            manifest.runs[0].tables[0].1 = table.len() as u64;
+        });
+        open(image.with_file(&path_of(FileName::Manifest), Some(manifest.encode()))).1
+    };
+    assert!(matches!(with_section(true), Err(Error::UnsupportedVersion { .. })));
+    let db = with_section(false).unwrap();
+    db.verify().unwrap();
+    assert!(db.contains_key("kept").unwrap());
 }

@@ -1,4 +1,5 @@
-//! The simulated disk is as harsh as it claims, or the other tests would prove little.
+//! The simulated disk is as harsh as it claims, and the real one is really synced, or the other tests
+//! would prove little.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
@@ -62,4 +63,19 @@ fn a_second_sync_does_not_make_up_for_a_failed_one() {
 
     assert_eq!(*disk.image().files_in(Path::new("/"))[Path::new("/a")], [1; 20]);
     assert!(outcomes(&disk).iter().all(|files| files[0].1.contains(&0)));
+}
+
+/// Linux refuses to sync a named pipe, so the error shows that the call reached the kernel.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_real_syncs_reach_the_kernel() {
+    use crate::fs::RealFs;
+
+    let dir = tempfile::tempdir().unwrap();
+    let pipe = dir.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let _both_ends = std::fs::File::options().read(true).write(true).open(&pipe).unwrap();
+    for result in [RealFs.reopen(&pipe).unwrap().sync(), RealFs.sync_folder(&pipe)] {
+        assert_eq!(result.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
 }

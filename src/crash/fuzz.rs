@@ -16,6 +16,16 @@ fn edits_behind_right_checksums_cause_no_panic() {
 }
 
 #[test]
+fn any_bytes_as_a_filter_give_the_same_verdicts_with_and_without_vector_instructions() {
+    let mut dice = Dice::new(0);
+    for probes in 1..=16 {
+        // Dense, so that many probes pass.
+        let bits = (0..64 * 8).map(|_| !(1u64 << dice.below(64)) as u8);
+        fuzz::filter(&[probes].into_iter().chain(bits).collect::<Vec<_>>());
+    }
+}
+
+#[test]
 fn a_log_numbered_below_the_one_before_it_does_not_hang_a_flush() {
     // In the second log, the first sequence becomes 1.
     fuzz::log(&[1, 24, 0, 1]);

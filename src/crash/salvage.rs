@@ -11,7 +11,7 @@ use crate::fs::{FileName, Folder, ReadMode};
 use crate::inspect::{Salvaged, salvage_on};
 use crate::table::{Table, TableHome};
 use crate::wal::{MARKS_OFFSET, RECORDS_OFFSET};
-use crate::{Bytes, Compression, FilterPolicy};
+use crate::{Bytes, Compression, Db, FilterPolicy};
 
 const KEYS: usize = 30;
 
@@ -193,6 +193,27 @@ fn a_bad_sector_is_damage_but_a_lack_of_permission_is_an_error() {
     let disk = SimDisk::new(sound.image.clone());
     disk.fail_when(move |_, at| (at == path).then_some(ErrorKind::PermissionDenied));
     salvage_on(disk.fs(), STORE.as_ref(), COPY.as_ref()).unwrap_err();
+}
+
+#[test]
+fn under_an_old_manifest_the_newer_tables_are_read_too() {
+    let (mut sound, path) = (sound(), Path::new(STORE).join("MANIFEST"));
+    let old_manifest = sound.image.files_in(STORE.as_ref())[&path].to_vec();
+    for step in [Db::flush, Db::compact] {
+        let disk = SimDisk::new(sound.image);
+        step(&small().open_on(disk.fs(), STORE.as_ref()).unwrap()).unwrap();
+        sound.image = disk.image();
+        let (report, wrong) = sound.salvage_with(&path, Some(old_manifest.clone()));
+        assert!(wrong == 0 && !is_whole(&report), "{wrong} are wrong: {report:?}");
+    }
+}
+
+#[test]
+fn a_sound_table_under_another_ones_name_is_reported() {
+    let sound = sound();
+    let tables: Vec<_> = sound.files().filter(|(path, _)| sound.table(path).is_some()).collect();
+    let (report, wrong) = sound.salvage_with(&tables[2].0, Some(tables[0].1.clone()));
+    assert!(wrong > 0 && report.damage[0].path == tables[2].0, "{report:?}");
 }
 
 #[test]

@@ -90,15 +90,12 @@ impl Folder {
     }
 
     /// Syncs every folder above this one, since a process that made them may have died before it
-    /// could. One that we may not read, or whose file system takes no writes, was not made by us.
+    /// could. One that we may not read, or whose file system takes no syncs, was not made by us.
     pub fn sync_parents(&self) -> Result<()> {
-        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem};
+        use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        let not_ours = [PermissionDenied, ReadOnlyFilesystem, InvalidInput, Unsupported];
         self.path.ancestors().skip(1).try_for_each(|parent| match self.fs.sync_folder(parent) {
-            Err(error)
-                if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput) =>
-            {
-                Ok(())
-            }
+            Err(error) if not_ours.contains(&error.kind()) => Ok(()),
             result => result.map_err(failed("sync", parent)),
         })
     }

@@ -14,7 +14,7 @@ use crate::filter::ribbon::Ribbon;
 use crate::filter::{BloomFilter, ScalableBloomFilter};
 use crate::fs::sim::{Image, SimDisk};
 use crate::fs::{FileName, Folder, ReadMode};
-use crate::inspect::salvage_on;
+use crate::inspect::{self, salvage_on};
 use crate::table::{Table, TableHome};
 use crate::wal::{self, LogFile};
 use crate::{Compaction, Compression, Db, FilterPolicy, Options, Result, WriteBatch};
@@ -107,6 +107,7 @@ fn exercise(name: FileName, bytes: Vec<u8>) {
         drop((db.range(&key..).next(), db.range(..&key).next_back(), db.prefix(&key[..2]).last()));
     }
     drop((db.multi_get((0..12).map(key)), db.iter().last(), db.iter().rev().last()));
+    inspect::tables(&db).iter().for_each(|table| drop(table.entries().last()));
     drop((db.stats().to_string(), db.verify(), db.checkpoint("/copy")));
     drop((db.put(key(0), "new"), db.flush(), db.wait_for_compaction(), db.compact()));
 }

@@ -6,7 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rustix::process::Resource;
-use skipstone::{Bytes, Compaction, Compression, Error, FilterPolicy, Options, ReadMode, Result};
+use skipstone::{
+    Bytes, Compaction, Compression, Error, FilterPolicy, Options, ReadMode, Result, inspect,
+};
 
 use crate::{Contents, child, contents, files, has_extension};
 
@@ -47,6 +49,7 @@ fn examine(damaged: &Path, expected: &Contents, mode: ReadMode) -> Option<u64> {
         Error::Corruption { path, offset, .. } if path == damaged => offset,
         other => panic!("{damaged:?} is damaged, but the error is: {other}"),
     };
+    _ = inspect::layout(damaged).map_err(blame);
     let folder = damaged.parent().unwrap();
     let db = match options().read_mode(mode).read_only(true).open(folder) {
         Ok(db) => db,

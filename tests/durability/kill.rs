@@ -90,5 +90,5 @@ fn a_killed_process_loses_no_acknowledged_write() {
         unfinished_work += u64::from(tables as u64 > db.stats().tables);
     }
     assert!(unfinished_work > 0, "no kill fell in a flush or a merge");
-    println!("{KILLS} kills in {applied} batches, {unfinished_work} during a flush or a merge");
+    println!("{KILLS} kills in {applied} batches, {unfinished_work} with tables left over");
 }

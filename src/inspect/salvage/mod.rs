@@ -12,7 +12,7 @@ mod tables;
 use std::path::Path;
 use std::sync::Arc;
 
-use report::Findings;
+use report::{ANY_KEY, Findings};
 pub use report::{Damage, Salvaged};
 use tables::ReadableRun;
 
@@ -21,7 +21,8 @@ use crate::entry::{Entry, Sequence};
 use crate::error::{Error, Result};
 use crate::fs::{FileName, Folder, Fs, ReadMode, RealFs};
 use crate::iter::{Cursor, Direction, Merge, Visible};
-use crate::table::TableHome;
+use crate::table::{Table, TableHome};
+use crate::version::manifest::ListedRun;
 use crate::version::{Manifest, Run, Settings};
 
 const TABLE_BYTES: u64 = 64 << 20;
@@ -68,6 +69,9 @@ pub(crate) fn salvage_on(fs: Arc<dyn Fs>, from: &Path, to: &Path) -> Result<Salv
         Ok(manifest) => Some(manifest),
         Err(error) => findings.note(error, None).map(|_| None)?,
     };
+    if let Some(manifest) = &manifest {
+        note_strangers(&home, manifest, &findings)?;
+    }
     let mut cursors = logs::read(folder, &names, manifest.as_ref(), &findings)?;
     for numbers in runs(&names, manifest.as_ref()) {
         cursors.push(Box::new(ReadableRun::new(&home, numbers, &findings)?) as Box<dyn Cursor>);
@@ -87,18 +91,33 @@ pub(crate) fn salvage_on(fs: Arc<dyn Fs>, from: &Path, to: &Path) -> Result<Salv
     Ok(Salvaged { keys, damage: findings.take() })
 }
 
-/// The tables' numbers, run by run. With no manifest, any table may overlap any other.
+/// The tables' numbers, run by run. One that no manifest lists may overlap any other.
 fn runs(names: &[FileName], manifest: Option<&Manifest>) -> Vec<Vec<u64>> {
-    let alone = |name: &FileName| match *name {
-        FileName::Table(number) => Some(vec![number]),
-        _ => None,
+    let alone_from = |first| {
+        names.iter().filter_map(move |name| match *name {
+            FileName::Table(number) if number >= first => Some(vec![number]),
+            _ => None,
+        })
     };
-    match manifest {
-        Some(manifest) => manifest
-            .runs
-            .iter()
-            .map(|run| run.tables.iter().map(|table| table.0).collect())
-            .collect(),
-        None => names.iter().filter_map(alone).collect(),
+    let Some(manifest) = manifest else { return alone_from(0).collect() };
+    let numbers = |run: &ListedRun| run.tables.iter().map(|table| table.0).collect();
+    let mut runs: Vec<_> = manifest.runs.iter().map(numbers).collect();
+    // A copy of an open store can have an old manifest. Then what it misses is in later tables.
+    let first_log = FileName::Log(manifest.first_log);
+    let mut needed = manifest.table_numbers().map(FileName::Table).chain([first_log]);
+    if needed.any(|name| names.binary_search(&name).is_err()) {
+        runs.extend(alone_from(manifest.next_table));
     }
+    runs
+}
+
+/// Finds the tables that are sound in themselves, but are not the ones that the manifest lists.
+fn note_strangers(home: &Arc<TableHome>, manifest: &Manifest, findings: &Findings) -> Result<()> {
+    for &(number, bytes) in manifest.runs.iter().flat_map(|run| &run.tables) {
+        if let Some(table) = Table::open(home, number).ok().filter(|table| table.bytes() != bytes) {
+            let error = table.file.damaged(0, "the table is not the one in the manifest");
+            findings.note(error, Some(ANY_KEY))?;
+        }
+    }
+    Ok(())
 }
