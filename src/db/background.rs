@@ -104,7 +104,8 @@ impl Db {
 
 impl Owner {
     pub(super) fn start_workers(&mut self) -> Result<()> {
-        let jobs: [(_, fn(&Store) -> Result<()>); 2] = [
+        type Job = fn(&Store) -> Result<()>;
+        let jobs: [(_, Job); 2] = [
             ("skipstone-flush", Store::flush_until_closed),
             ("skipstone-compact", Store::compact_until_closed),
         ];

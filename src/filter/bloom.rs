@@ -95,13 +95,18 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub fn new(keys: u64, bits_per_key: f64) -> Self {
-        let lines = |keys: u64| (keys as f64 * bits_per_key / LINE_BITS as f64).ceil() as u64;
+        Self::for_any_keys(bits_per_key)(keys)
+    }
+
+    /// The shape for each number of keys. Finding the number of probes is slow, and is done once.
+    pub fn for_any_keys(bits_per_key: f64) -> impl Fn(u64) -> Self {
+        let lines = move |keys: u64| (keys as f64 * bits_per_key / LINE_BITS as f64).ceil() as u64;
         // The best number of probes for a large filter, so that it depends on the policy alone.
         const MANY: u64 = 1 << 20;
         let rate = |probes| Self { lines: lines(MANY), probes }.rate(MANY);
         let most = MULTIPLIERS.len() as u8;
         let probes = (1..most).find(|&probes| rate(probes) <= rate(probes + 1)).unwrap_or(most);
-        Self { lines: lines(keys).max(1), probes }
+        move |keys| Self { lines: lines(keys).max(1), probes }
     }
 
     pub fn bytes(self) -> u64 {
@@ -123,16 +128,17 @@ impl Shape {
     pub fn rate(self, keys: u64) -> f64 {
         let (keys, probes) = (keys as f64, i32::from(self.probes));
         let clear_after_one_key = (1.0 - 1.0 / LINE_BITS as f64).powi(probes);
-        let line_rate = |load: f64| (1.0 - clear_after_one_key.powf(load)).powi(probes);
+        let line_rate = |clear: f64| (1.0 - clear).powi(probes);
         if self.lines == 1 {
-            return line_rate(keys);
+            return line_rate(clear_after_one_key.powf(keys));
         }
         let share = 1.0 / self.lines as f64;
         let mean = (keys * share).min(LINE_BITS as f64);
         let mut chance = (keys * (-share).ln_1p()).exp();
-        let mut rate = 0.0;
+        let (mut rate, mut clear) = (0.0, 1.0);
         for load in (0..=(mean + 8.0 * mean.sqrt()) as u32 + 16).map(f64::from) {
-            rate += chance * line_rate(load);
+            rate += chance * line_rate(clear);
+            clear *= clear_after_one_key;
             chance *= (keys - load) / (load + 1.0) * share / (1.0 - share);
         }
         rate

@@ -128,8 +128,8 @@ impl FilterPolicy {
         let filters: Vec<(u64, f64)> = match self.kind {
             FilterKind::None => runs.map(|_| (0, 1.0)).collect(),
             FilterKind::Bloom => {
-                let shape = |keys| (bloom::Shape::new(keys, self.bits_per_key), keys);
-                runs.map(shape).map(|(shape, keys)| (shape.bytes(), shape.rate(keys))).collect()
+                let shape = bloom::Shape::for_any_keys(self.bits_per_key);
+                runs.map(|keys| (shape(keys).bytes(), shape(keys).rate(keys))).collect()
             }
             FilterKind::Elastic => {
                 let claim = |keys| Claim {
