@@ -1,8 +1,8 @@
 //! The public filters: their rates, sizes, sharing between threads, and stored form.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::thread;
 
 use skipstone::Error;
@@ -166,29 +166,33 @@ fn a_filter_knows_how_full_it_is() {
     }
 }
 
+/// Two threads take turns at the 64 bits of one word after another. Beside each filter is a word that
+/// they set by a load and a store. It loses bits when they really race, and the test goes on until it
+/// has done so many times.
 #[test]
 fn racing_inserts_lose_no_bit() {
-    // Small filters, so that the threads keep meeting in the same words.
-    let filters = &vec![BloomFilter::new(64, 1e-3).unwrap(); 100_000];
-    let arrived = &AtomicUsize::new(0);
-    thread::scope(|scope| {
-        for ids in [0..32, 32..64] {
-            scope.spawn(move || {
-                for (round, batch) in filters.chunks(500).enumerate() {
-                    // Polling starts the threads closer together than a barrier's wake-up would.
-                    arrived.fetch_add(1, SeqCst);
-                    while arrived.load(SeqCst) < 2 * (round + 1) {
-                        thread::yield_now();
-                    }
-                    for filter in batch {
-                        keys(ids.clone()).for_each(|key| _ = filter.insert(key));
-                    }
-                }
-            });
-        }
-    });
-    let expected = filled(0..64, 1e-3);
-    assert!(filters.iter().all(|filter| *filter == expected));
+    let empty = BloomFilter::with_bits(64, 1).unwrap();
+    let key_for = |bit| keys(0..ABSENT).find(|key| empty.positions(key).eq([bit])).unwrap();
+    let key_by_bit: Vec<_> = (0..64).map(key_for).collect();
+    let mut races = 0;
+    while races < 100 {
+        let pairs: Vec<_> = (0..5_000).map(|_| (empty.clone(), AtomicU64::new(0))).collect();
+        let turns = AtomicUsize::new(0);
+        let race = || {
+            loop {
+                let turn = turns.fetch_add(1, Relaxed);
+                let Some((filter, careless)) = pairs.get(turn / 64) else { return };
+                filter.insert(key_by_bit[turn % 64]);
+                careless.store(careless.load(Relaxed) | 1 << (turn % 64), Relaxed);
+            }
+        };
+        thread::scope(|scope| {
+            scope.spawn(race);
+            race();
+        });
+        assert!(pairs.iter().all(|(filter, _)| key_by_bit.iter().all(|key| filter.contains(key))));
+        races += pairs.iter().filter(|(_, careless)| careless.load(Relaxed) != u64::MAX).count();
+    }
 }
 
 #[test]

@@ -6,6 +6,8 @@
 mod choose;
 mod merge;
 mod output;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
