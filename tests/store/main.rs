@@ -1,3 +1,93 @@
 //! The library, through its public API, on real files.
 
+mod cache;
+mod checkpoint;
+#[cfg(unix)]
+#[path = "../durability/child.rs"]
+mod child;
+mod compaction;
+mod counters;
+mod elastic;
+mod limits;
 mod model;
+mod opening;
+mod prefixes;
+mod resources;
+mod scans;
+mod threads;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use skipstone::{Bytes, Compaction, Db, Iter, Options, WriteBatch};
+use tempfile::TempDir;
+
+/// A folder for a small store. These tests sync tens of thousands of times and cut no power, so it
+/// is in memory where the system offers that.
+fn scratch() -> TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+/// Each flush stays a run of its own, and each block fetched is a read.
+fn plain() -> Options {
+    Options::new().compaction(Compaction::Off).cache_bytes(0)
+}
+
+/// In the order of the ids.
+fn key(id: u64) -> [u8; 8] {
+    id.to_be_bytes()
+}
+
+fn put_all(db: &Db, ids: impl IntoIterator<Item = u64>, value: impl AsRef<[u8]>) {
+    let mut batch = WriteBatch::new();
+    ids.into_iter().for_each(|id| batch.put(key(id), &value));
+    db.write(batch).unwrap();
+}
+
+fn delete_all(db: &Db, ids: impl IntoIterator<Item = u64>) {
+    let mut batch = WriteBatch::new();
+    ids.into_iter().for_each(|id| batch.delete(key(id)));
+    db.write(batch).unwrap();
+}
+
+/// Deals the even ids below `end` among so many new tables, whose key ranges therefore overlap.
+fn deal_tables(db: &Db, tables: u64, end: u64) {
+    for table in 0..tables {
+        put_all(db, (2 * table..end).step_by(2 * tables as usize), [7; 40]);
+        db.flush().unwrap();
+    }
+}
+
+fn pairs(iter: Iter) -> Vec<(Bytes, Bytes)> {
+    iter.collect::<Result<_, _>>().unwrap()
+}
+
+fn paths(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
+}
+
+/// Each file in a folder, with its bytes.
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    paths(folder).map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+fn table_files(folder: &Path) -> Vec<PathBuf> {
+    paths(folder).filter(|path| path.extension().is_some_and(|own| own == "sst")).collect()
+}
+
+/// A file that is removed meanwhile counts as empty.
+fn disk_bytes(folder: &Path) -> u64 {
+    paths(folder).flat_map(fs::metadata).map(|file| file.len()).sum()
+}
+
+/// For what the workers do unasked. The limit only turns a hang into a failure.
+#[track_caller]
+fn wait_until(is_done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        thread::sleep(Duration::from_millis(1));
+    }
+}

@@ -6,6 +6,8 @@ use std::ops::{Bound, RangeBounds};
 use rand::prelude::*;
 use skipstone::*;
 
+use crate::scratch;
+
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 type Pair = (Vec<u8>, Vec<u8>);
 
@@ -101,10 +103,12 @@ fn policy(rng: &mut StdRng, kind: FilterPolicy) -> FilterPolicy {
 
 fn play(seed: u64, options: Options, filter: FilterPolicy) {
     let rng = &mut StdRng::seed_from_u64(seed);
-    let dir = tempfile::tempdir().unwrap();
+    let dir = scratch();
     let open = |rng: &mut StdRng| {
         let options = options.clone().filter(policy(rng, filter));
         let options = options.memtable_bytes(*[2_000, 12_000].choose(rng).unwrap());
+        let options =
+            options.durability(*[Durability::Buffered, Durability::Synced].choose(rng).unwrap());
         options.cache_bytes(*[0, 20_000].choose(rng).unwrap()).open(dir.path()).unwrap()
     };
     let (mut db, mut model) = (open(rng), Model::new());
@@ -132,8 +136,11 @@ fn play(seed: u64, options: Options, filter: FilterPolicy) {
                 let batch = batch(rng, &mut model, holds);
                 assert_eq!(db.write_if(&key, expected.as_deref(), batch).unwrap(), holds);
             }
-            57..72 => check_reads!(rng, &db, &model),
-            72..76 => snapshots.push((db.snapshot(), model.clone())),
+            57..70 => check_reads!(rng, &db, &model),
+            70 => check_reads!(rng, &db.with_filters(false), &model),
+            71 => db.sync().unwrap(),
+            72..75 => snapshots.push((db.snapshot(), model.clone())),
+            75 => snapshots.extend(snapshots.choose(rng).cloned()),
             76..86 if !snapshots.is_empty() => {
                 let at = rng.random_range(..snapshots.len());
                 check_reads!(rng, &snapshots[at].0, &snapshots[at].1);
@@ -162,23 +169,21 @@ fn play(seed: u64, options: Options, filter: FilterPolicy) {
         }
     }
     db.verify().unwrap();
-    let copy = tempfile::tempdir().unwrap();
+    let copy = scratch();
     db.checkpoint(copy.path()).unwrap();
     check_iter(rng, Db::open(copy.path()).unwrap().iter(), pairs(&model, |_| true));
     check_iter(rng, db.iter(), pairs(&model, |_| true));
 }
 
 fn play_every_combination(compaction: Compaction) {
-    let filters = [
-        (FilterPolicy::bloom(3.0), true),
-        (FilterPolicy::bloom(10.0), false),
-        (FilterPolicy::elastic(10.0), true),
-        (FilterPolicy::none(), true),
-    ];
+    // A weak Bloom filter, so that false positives are common.
+    let filters = [FilterPolicy::bloom(3.0), FilterPolicy::elastic(10.0), FilterPolicy::none()];
     let mut seed = 100 * compaction as u64;
     for compression in [Compression::None, Compression::Lz4] {
         for mode in [ReadMode::Mmap, ReadMode::Pread] {
-            for (filter, use_filters) in filters {
+            for (filter, use_filters) in
+                filters.iter().flat_map(|&kind| [(kind, true), (kind, false)])
+            {
                 seed += 1;
                 let options = Options::new().compaction(compaction).compression(compression);
                 let options = options.read_mode(mode).use_filters(use_filters);

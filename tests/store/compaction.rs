@@ -1,0 +1,159 @@
+//! What merges keep, what they give back, and what they leave alone.
+
+use rand::prelude::*;
+use skipstone::{Compaction, Db, Options};
+
+use crate::{delete_all, disk_bytes, key, plain, put_all, scratch, wait_until};
+
+const MERGING: [Compaction; 2] = [Compaction::Leveled, Compaction::Tiered];
+
+fn tombstones(db: &Db) -> u64 {
+    db.stats().by_run.iter().map(|run| run.tombstones).sum()
+}
+
+#[test]
+fn a_tombstone_outlives_merges_while_an_older_run_holds_the_value() {
+    for policy in MERGING {
+        let dir = scratch();
+        let db = Options::new().compaction(policy).open(dir.path()).unwrap();
+        put_all(&db, 0..5000, "old");
+        db.flush().unwrap();
+        db.compact().unwrap();
+        for id in 0..4 {
+            db.delete(key(id)).unwrap();
+            db.flush().unwrap();
+        }
+        db.wait_for_compaction().unwrap();
+        assert_eq!((db.stats().runs, tombstones(&db)), (2, 4), "the small runs merged alone");
+        assert_eq!((db.get(key(0)).unwrap(), db.iter().count()), (None, 4996));
+
+        db.compact().unwrap();
+        assert_eq!((db.stats().by_run[0].keys, tombstones(&db)), (4996, 0));
+    }
+}
+
+#[test]
+fn a_deleted_value_is_kept_for_a_snapshot_and_goes_with_its_last_clone() {
+    for policy in MERGING {
+        let dir = scratch();
+        let db = Options::new().compaction(policy).open(dir.path()).unwrap();
+        db.put("key", "value").unwrap();
+        let first = db.snapshot();
+        db.delete("key").unwrap();
+        let (before, after) = (first.clone(), db.snapshot());
+        drop(first);
+        db.compact().unwrap();
+        db.wait_for_compaction().unwrap();
+        assert_eq!(before.get("key").unwrap().unwrap(), "value");
+        assert_eq!((after.get("key").unwrap(), db.get("key").unwrap()), (None, None));
+        assert_eq!((before.iter().count(), db.iter().count()), (1, 0));
+
+        drop(before);
+        wait_until(|| db.stats().tables == 0);
+    }
+}
+
+#[test]
+fn versions_of_one_key_stay_in_one_table_however_many_there_are() {
+    let dir = scratch();
+    let db = Options::new().memtable_bytes(4096).open(dir.path()).unwrap();
+    put_all(&db, 0..100, [0; 200]);
+    let version = |version: u8| {
+        db.put(key(50), [version; 500]).unwrap();
+        db.snapshot()
+    };
+    let snapshots: Vec<_> = (0..200).map(version).collect();
+    db.compact().unwrap();
+    db.verify().unwrap();
+
+    let tables = skipstone::inspect::tables(&db);
+    let holders = tables.iter().filter(|table| table.bytes > 200 * 500);
+    assert!(tables.len() > 3 && holders.count() == 1, "{tables:?}");
+    assert_eq!(db.get(key(50)).unwrap().unwrap(), [199; 500][..]);
+    for (version, snapshot) in (0..).zip(&snapshots) {
+        assert_eq!(snapshot.get(key(50)).unwrap().unwrap(), [version; 500][..]);
+        assert_eq!(snapshot.range(..=key(50)).next_back().unwrap().unwrap().1, [version; 500][..]);
+    }
+}
+
+#[test]
+fn space_comes_back_unasked_after_most_keys_are_deleted() {
+    for policy in MERGING {
+        let dir = scratch();
+        let db = Options::new().compaction(policy).open(dir.path()).unwrap();
+        put_all(&db, 0..10_000, [7; 100]);
+        db.compact().unwrap();
+        let blocks_in_a_scan = |keys: usize| {
+            let before = db.stats().scan_block_reads;
+            assert_eq!(db.iter().count(), keys);
+            db.stats().scan_block_reads - before
+        };
+        let (full_bytes, full_blocks) = (disk_bytes(dir.path()), blocks_in_a_scan(10_000));
+        delete_all(&db, (0..10_000).filter(|id| id % 10 > 0));
+        db.flush().unwrap();
+        wait_until(|| disk_bytes(dir.path()) < full_bytes * 15 / 100);
+        assert_eq!(tombstones(&db), 0);
+        assert!(blocks_in_a_scan(1000) < full_blocks * 15 / 100);
+    }
+}
+
+#[test]
+fn many_tombstones_do_not_wait_in_a_memtable_that_has_room() {
+    let dir = scratch();
+    let db = Db::open(dir.path()).unwrap();
+    put_all(&db, 0..40_000, [7; 20]);
+    db.flush().unwrap();
+    let full_bytes = db.stats().table_bytes;
+    (0..36_000).for_each(|id| db.delete(key(id)).unwrap());
+    wait_until(|| db.stats().table_bytes < full_bytes * 55 / 100);
+    assert_eq!(db.iter().count(), 4000);
+}
+
+#[test]
+fn overwritten_keys_settle_near_their_live_size_in_tables_of_bounded_size() {
+    const MEMTABLE_BYTES: u64 = 32 << 10;
+    let (dir, rng) = (scratch(), &mut StdRng::seed_from_u64(1));
+    let db = Options::new().memtable_bytes(MEMTABLE_BYTES as usize).open(dir.path()).unwrap();
+    let mut ids: Vec<u64> = (0..10_000).collect();
+    for round in 0..3 {
+        ids.shuffle(rng);
+        ids.chunks(20).for_each(|ids| put_all(&db, ids.iter().copied(), [round; 100]));
+    }
+    db.wait_for_compaction().unwrap();
+    assert!(disk_bytes(dir.path()) < 10_000 * 108 * 3 / 2, "{}", db.stats());
+    assert!(skipstone::inspect::tables(&db).iter().all(|table| table.bytes < 2 * MEMTABLE_BYTES));
+    assert_eq!(db.iter().filter(|pair| pair.as_ref().unwrap().1 == [2; 100][..]).count(), 10_000);
+}
+
+#[test]
+fn keys_written_in_order_are_never_rewritten() {
+    for policy in MERGING {
+        let dir = scratch();
+        let db = Options::new().compaction(policy).memtable_bytes(64 << 10);
+        let db = db.open(dir.path()).unwrap();
+        (0..200).for_each(|batch| put_all(&db, batch * 50..(batch + 1) * 50, [7; 100]));
+        db.wait_for_compaction().unwrap();
+        let stats = db.stats();
+        assert!(stats.runs < stats.tables / 2 && stats.tables == stats.flushes, "{stats}");
+        assert!(
+            stats.compaction_bytes_written < stats.table_bytes / 100,
+            "only manifests: {stats}"
+        );
+    }
+}
+
+#[test]
+fn compact_makes_one_run_of_more_runs_than_it_merges_at_once() {
+    let dir = scratch();
+    let db = plain().memtable_bytes(4096).open(dir.path()).unwrap();
+    for id in 0..300 {
+        put_all(&db, [id, 1000], key(id));
+        if id == 299 {
+            db.delete(key(0)).unwrap();
+        }
+        db.flush().unwrap();
+    }
+    db.compact().unwrap();
+    assert_eq!((db.stats().runs, db.stats().by_run[0].keys, tombstones(&db)), (1, 300, 0));
+    assert_eq!(db.multi_get([key(0), key(1000)]).unwrap(), [None, Some(key(299).to_vec().into())]);
+}
