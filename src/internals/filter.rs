@@ -1,0 +1,46 @@
+//! A table's filter without the table.
+
+use crate::FilterPolicy;
+use crate::filter::bloom::LineBloom;
+use crate::filter::in_table::{FilterBuilder, StoredFilter, TableFilter};
+use crate::filter::ribbon::Ribbon;
+
+/// A filter as it goes to disk.
+pub struct Stored(StoredFilter);
+
+/// A filter in memory.
+pub struct Filter(TableFilter);
+
+/// The hash that a look-up works out once, for all filters.
+#[inline]
+pub fn key_hash(key: &[u8]) -> u64 {
+    crate::filter::hash::key_hash(key)
+}
+
+/// Hashes distinct keys and builds their filter, as a flush does.
+pub fn build(policy: FilterPolicy, keys: &[impl AsRef<[u8]>]) -> Stored {
+    let mut builder = FilterBuilder::new(policy);
+    keys.iter().for_each(|key| builder.add(key.as_ref()));
+    Stored(builder.finish())
+}
+
+impl Stored {
+    /// All of a Bloom filter, or so many planes of a Ribbon. `None` if there is no such filter.
+    pub fn load(&self, planes: usize) -> Option<Filter> {
+        Some(Filter(match &self.0 {
+            StoredFilter::None => return None,
+            StoredFilter::Bloom(bits) => TableFilter::Bloom(LineBloom::decode(bits)?),
+            StoredFilter::RibbonPlanes(all) => {
+                TableFilter::Ribbon(Ribbon::decode(all.get(..planes)?)?)
+            }
+        }))
+    }
+}
+
+impl Filter {
+    /// False only if no key with this hash was added.
+    #[inline]
+    pub fn may_contain(&self, hash: u64) -> bool {
+        self.0.may_contain(hash)
+    }
+}
