@@ -293,15 +293,31 @@ fn a_run_flushed_during_a_merge_stays_newer_than_its_result() {
     assert_eq!(db.get([0, 0]).unwrap().unwrap(), "newer");
 }
 
-#[test]
-fn closing_gives_up_a_long_merge_and_removes_its_output() {
-    let (disk, db) = in_a_merge(5000);
+/// Releases the disk only once the store has begun to close.
+fn runs_after_closing(disk: &SlowDisk, db: Db) -> usize {
     let store = db.owner.store.clone();
     thread::scope(|scope| {
         scope.spawn(|| drop(db));
         wait_until(|| store.is_closing.load(Relaxed));
         disk.release();
     });
-    assert_eq!(store.view.load().version.runs.len(), 4);
+    store.view.load().version.runs.len()
+}
+
+#[test]
+fn closing_gives_up_a_long_merge_and_removes_its_output() {
+    let (disk, db) = in_a_merge(5000);
+    assert_eq!(runs_after_closing(&disk, db), 4);
     assert_eq!(disk.list(STORE.as_ref()).unwrap().len(), 4 + 2, "the tables, a log and a manifest");
+}
+
+/// A program that only ever opens, flushes and exits would otherwise leave its merges undone.
+#[test]
+fn closing_makes_a_short_merge_that_is_due() {
+    let (disk, db) = in_a_merge(10);
+    for key in 0..4 {
+        db.put([key], "").unwrap();
+        db.flush().unwrap();
+    }
+    assert_eq!(runs_after_closing(&disk, db), 1);
 }

@@ -9,15 +9,15 @@ use crate::{deal_tables, delete_all, files, key, pairs, paths, plain, put_all, s
 #[test]
 fn a_checkpoint_of_a_busy_store_is_one_moment_of_it() {
     let dir = scratch();
-    let db = Options::new().memtable_bytes(4096).open(dir.path()).unwrap();
-    // After round `n`, ten keys hold `n`, and there is one more key for each round so far.
-    let write = |round: u64| put_all(&db, (0..10).chain([10 + round]), key(round));
+    let db = Options::new().memtable_bytes(64 << 10).open(dir.path()).unwrap();
+    // After round `n`, 200 keys hold `n`, and there is one more key for each round so far.
+    let write = |round: u64| put_all(&db, (0..200).chain([200 + round]), key(round));
     let round_of =
         |db: &Db| u64::from_be_bytes(db.get(key(0)).unwrap().unwrap()[..].try_into().unwrap());
     write(0);
     thread::scope(|scope| {
         let copier = scope.spawn(|| {
-            while db.stats().compactions < 30 {
+            while db.stats().compactions < 50 {
                 let (folder, acknowledged) = (scratch(), round_of(&db));
                 db.checkpoint(folder.path()).unwrap();
                 let copy = plain().memtable_bytes(4096).open(folder.path()).unwrap();
@@ -25,7 +25,7 @@ fn a_checkpoint_of_a_busy_store_is_one_moment_of_it() {
                 let round = round_of(&copy);
                 assert!(round >= acknowledged);
                 let values = pairs(copy.iter()).into_iter().map(|(_, value)| value.to_vec());
-                assert!(values.eq([round; 10].into_iter().chain(0..=round).map(key)));
+                assert!(values.eq([round; 200].into_iter().chain(0..=round).map(key)));
             }
         });
         (1..).take_while(|_| !copier.is_finished()).for_each(write);

@@ -3,7 +3,9 @@
 use rand::prelude::*;
 use skipstone::{Compaction, Db, Options};
 
-use crate::{delete_all, disk_bytes, key, plain, put_all, scratch, wait_until};
+use crate::{
+    delete_all, disk_bytes, key, let_workers_fall_asleep, plain, put_all, scratch, wait_until,
+};
 
 const MERGING: [Compaction; 2] = [Compaction::Leveled, Compaction::Tiered];
 
@@ -48,6 +50,7 @@ fn a_deleted_value_is_kept_for_a_snapshot_and_goes_with_its_last_clone() {
         assert_eq!((after.get("key").unwrap(), db.get("key").unwrap()), (None, None));
         assert_eq!((before.iter().count(), db.iter().count()), (1, 0));
 
+        let_workers_fall_asleep();
         drop(before);
         wait_until(|| db.stats().tables == 0);
     }
@@ -59,16 +62,16 @@ fn versions_of_one_key_stay_in_one_table_however_many_there_are() {
     let db = Options::new().memtable_bytes(4096).open(dir.path()).unwrap();
     put_all(&db, 0..100, [0; 200]);
     let version = |version: u8| {
-        db.put(key(50), [version; 500]).unwrap();
+        put_all(&db, 48..52, [version; 500]);
         db.snapshot()
     };
     let snapshots: Vec<_> = (0..200).map(version).collect();
     db.compact().unwrap();
     db.verify().unwrap();
 
-    let tables = skipstone::inspect::tables(&db);
-    let holders = tables.iter().filter(|table| table.bytes > 200 * 500);
-    assert!(tables.len() > 3 && holders.count() == 1, "{tables:?}");
+    let stats = db.stats();
+    assert!(stats.tables > 4 && stats.table_bytes > 4 * 200 * 500, "{stats}");
+    assert_eq!((stats.runs, stats.by_run[0].keys), (1, 100), "no key is in two tables");
     assert_eq!(db.get(key(50)).unwrap().unwrap(), [199; 500][..]);
     for (version, snapshot) in (0..).zip(&snapshots) {
         assert_eq!(snapshot.get(key(50)).unwrap().unwrap(), [version; 500][..]);

@@ -91,3 +91,8 @@ fn wait_until(is_done: impl Fn() -> bool) {
         thread::sleep(Duration::from_millis(1));
     }
 }
+
+/// So that what follows has to be noticed by an idle store. Too short a pause fails no test.
+fn let_workers_fall_asleep() {
+    thread::sleep(Duration::from_millis(30));
+}

@@ -108,6 +108,7 @@ fn an_iterator_outlives_the_compaction_of_its_tables_which_then_go() {
         db.compact().unwrap();
         assert_eq!((db.stats().tables, table_files(dir.path()).len()), (1, 4));
 
+        crate::let_workers_fall_asleep();
         assert_eq!([vec![first], pairs(iter)].concat(), expected);
         wait_until(|| table_files(dir.path()).len() == 1);
     }
