@@ -1,9 +1,16 @@
-//! Looking inside a store's files, and rescuing a damaged store.
+//! Looking inside a store, and rescuing a damaged one. Nothing here changes the store that it reads.
+//!
+//! | To see | Call | It needs |
+//! |---|---|---|
+//! | The parts of a table, log or manifest | [`layout`] | The file alone |
+//! | The writes that are in no table yet | [`memtable`] | An open [`Db`](crate::Db) |
+//! | Each table's entries, tombstones and filter bits | [`tables`] | An open [`Db`](crate::Db) |
+//! | What is left of a store that won't open | [`salvage()`] | A new folder for the copy |
+//!
+//! For one look-up step by step, see [`Db::explain`](crate::Db::explain).
 
 mod look;
 mod salvage;
 
-#[allow(unused_imports)]
-pub use look::*;
-#[allow(unused_imports)]
-pub use salvage::*;
+pub use look::{Entry, Span, Table, layout, memtable, tables};
+pub use salvage::{Damage, Salvaged, salvage};

@@ -129,7 +129,12 @@ impl Spans {
         let note = format!("log {}, whose writes count from #{sequence}", header.number);
         self.add(wal::MARKS_OFFSET as u64, "header", note);
         for mark in log.marks() {
-            let note = if mark == 0 { "unused".into() } else { format!("synced up to {mark}") };
+            let stored = &log.bytes()[self.end() as usize..][..wal::MARK_BYTES];
+            let note = match mark {
+                0 if stored.iter().all(|&byte| byte == 0) => "unused".into(),
+                0 => "unreadable, as a crash may leave it: recovery passes over it".into(),
+                _ => format!("synced up to {mark}"),
+            };
             self.add(self.end() + wal::MARK_BYTES as u64, "sync mark", note);
         }
         for record in log.records() {

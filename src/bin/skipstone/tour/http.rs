@@ -14,8 +14,8 @@ use super::filters;
 use super::scene::Scene;
 use super::store::{Action, Stores};
 
-/// Room for the longest key of a user's store, spelt as a JSON array.
-const MOST_BODY_BYTES: usize = 5 * skipstone::MAX_KEY_BYTES;
+/// Room for the longest key of a user's store, at up to six bytes of JSON for each of its own.
+const MOST_BODY_BYTES: usize = 7 * skipstone::MAX_KEY_BYTES;
 const CONTENT_POLICY: &str = "default-src 'self'; frame-ancestors 'none'; base-uri 'none'";
 
 macro_rules! page {

@@ -19,6 +19,7 @@ const VALUE_BYTES: usize = 300;
 pub enum Scene {
     Write,
     Read,
+    Hunt,
     Delete,
     Leveled,
     Tiered,
@@ -27,11 +28,16 @@ pub enum Scene {
 }
 
 impl Scene {
+    /// Whether there is something to see without writing, so that the user's store will do.
+    pub fn suits_any_store(self) -> bool {
+        matches!(self, Self::Read | Self::Hunt | Self::Sandbox)
+    }
+
     pub fn memtable_bytes(self) -> usize {
         match self {
             Self::Write | Self::Recover | Self::Sandbox => 3 << 10,
             Self::Leveled | Self::Tiered => 4 << 10,
-            Self::Read | Self::Delete => 32 << 10,
+            Self::Read | Self::Hunt | Self::Delete => 32 << 10,
         }
     }
 
@@ -51,7 +57,7 @@ impl Scene {
         let put = |city: &&str| db.put(city, value_for(city));
         let every = |step, from| CITIES.iter().skip(from).step_by(step);
         match self {
-            Self::Read => {
+            Self::Read | Self::Hunt => {
                 // Four tables span the alphabet. The newest is narrow, to show the range check.
                 let is_narrow = |city: &&&str| city.starts_with('s');
                 for table in 0..4 {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -15,11 +15,12 @@ use super::views::{self, Key};
 
 /// With these, a practice store stays within a few megabytes.
 const MOST_KEY_BYTES: usize = 100;
-const MOST_WRITES: u64 = 2000;
+const MOST_WRITES: usize = 2000;
 const MOST_RUNS: u64 = 40;
 
 const MISSES: usize = 100;
-const MOST_TRIES: usize = 200_000;
+/// A search for a false positive gives up after trying this many runs, over all its keys.
+const MOST_HUNT_STEPS: u64 = 200_000;
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
@@ -51,23 +52,36 @@ pub enum Action {
     Flush,
     Compact,
     Close,
+    /// Closes the store if need be, so that the log is always replayed.
     Open,
 }
 
 /// Each scene's store, made when it is first asked for.
 pub struct Stores {
-    practice: HashMap<Scene, Store>,
-    /// The user's, which stands in for the scenes that can do without writing.
-    own: Option<Store>,
+    by_scene: HashMap<Scene, Store>,
+    own: Option<Own>,
+}
+
+/// The user's store, which stands in for the practice stores that can do without writing.
+#[derive(Clone)]
+struct Own {
+    db: Db,
+    folder: PathBuf,
+    /// Read once, since it may be long, and our lock keeps writers out.
+    log: Value,
+}
+
+enum Home {
+    Own(Own),
+    Practice(TempDir),
 }
 
 struct Store {
-    /// `None` while lesson 7 has it closed.
+    /// `None` while lesson 7 has it closed. Before `home`, so that it closes before its folder goes.
     db: Option<Db>,
-    folder: PathBuf,
-    /// `None` for the user's store. After `db`, so that the store closes before its folder goes.
-    temporary: Option<TempDir>,
-    writes: u64,
+    home: Home,
+    /// How many runs there were after each of the learner's writes.
+    runs_by_write: Vec<u64>,
     absent_keys_tried: usize,
     tally: Tally,
 }
@@ -83,28 +97,32 @@ struct Tally {
 
 impl Stores {
     pub fn new(own: Option<PathBuf>) -> Result<Self> {
-        let open = |folder| Store::open(Options::new().read_only(true), folder, None);
-        Ok(Self { practice: HashMap::new(), own: own.map(open).transpose()? })
+        let open = |folder: PathBuf| -> Result<Own> {
+            let db = open_uncached(Options::new().read_only(true), &folder)?;
+            Ok(Own { db, log: views::log(&folder)?, folder })
+        };
+        Ok(Self { by_scene: HashMap::new(), own: own.map(open).transpose()? })
     }
 
     /// Gives the store as the action left it, with what the action found under `result`.
     pub fn act(&mut self, scene: Scene, action: Action) -> Result<Value> {
         if matches!(action, Action::Reset) {
-            self.practice.remove(&scene);
+            self.by_scene.remove(&scene);
         }
-        let store = match (&mut self.own, self.practice.entry(scene)) {
-            (Some(own), _) if matches!(scene, Scene::Read | Scene::Sandbox) => own,
-            (_, Entry::Occupied(store)) => store.into_mut(),
-            (_, Entry::Vacant(place)) => place.insert(Store::practice(scene)?),
+        let store = match self.by_scene.entry(scene) {
+            Entry::Occupied(store) => store.into_mut(),
+            Entry::Vacant(place) => place.insert(Store::new(scene, self.own.as_ref())?),
         };
         let result = store.act(scene, action)?;
-        let is_practice = store.temporary.is_some();
-        let open = |db| views::contents(db, is_practice.then(|| scene.memtable_bytes()));
+        let (own, log, capacity) = match &store.home {
+            Home::Own(own) => (Some(own.folder.display().to_string()), own.log.clone(), None),
+            Home::Practice(dir) => (None, views::log(dir.path())?, Some(scene.memtable_bytes())),
+        };
         Ok(json!({
-            "own": (!is_practice).then(|| store.folder.display().to_string()),
-            "log": views::log(&store.folder)?,
-            "open": store.db.as_ref().map(open).transpose()?,
-            "writes": store.writes,
+            "own": own,
+            "log": log,
+            "open": store.db.as_ref().map(|db| views::contents(db, capacity)).transpose()?,
+            "runs_by_write": store.runs_by_write,
             "tally": store.tally,
             "result": result,
         }))
@@ -112,16 +130,24 @@ impl Stores {
 }
 
 impl Store {
-    fn open(options: Options, folder: PathBuf, temporary: Option<TempDir>) -> Result<Self> {
-        let db = Some(open_uncached(options, &folder)?);
-        Ok(Self { db, folder, temporary, writes: 0, absent_keys_tried: 0, tally: Tally::default() })
+    fn new(scene: Scene, own: Option<&Own>) -> Result<Self> {
+        let (db, home) = if let Some(own) = own.filter(|_| scene.suits_any_store()) {
+            (own.db.clone(), Home::Own(own.clone()))
+        } else {
+            let dir = TempDir::with_prefix("skipstone-tour-")?;
+            let db = open_uncached(scene.options(), dir.path())?;
+            scene.prepare(&db)?;
+            (db, Home::Practice(dir))
+        };
+        let (runs_by_write, absent_keys_tried, tally) = Default::default();
+        Ok(Self { db: Some(db), home, runs_by_write, absent_keys_tried, tally })
     }
 
-    fn practice(scene: Scene) -> Result<Self> {
-        let temporary = TempDir::with_prefix("skipstone-tour-")?;
-        let store = Self::open(scene.options(), temporary.path().into(), Some(temporary))?;
-        scene.prepare(store.db()?)?;
-        Ok(store)
+    fn folder(&self) -> &Path {
+        match &self.home {
+            Home::Own(own) => &own.folder,
+            Home::Practice(dir) => dir.path(),
+        }
     }
 
     fn db(&self) -> Result<&Db> {
@@ -130,31 +156,32 @@ impl Store {
 
     fn act(&mut self, scene: Scene, action: Action) -> Result<Value> {
         match action {
-            Action::Look => {}
-            Action::Layout { file } => return views::layout(self.db()?, &self.folder, &file),
-            Action::Get { key } => return self.look_up(key.bytes()),
-            Action::Hunt => return self.hunt(),
+            Action::Look | Action::Reset => {}
+            Action::Layout { file } => return views::layout(self.db()?, self.folder(), &file),
+            Action::Get { key } => return self.look_up(scene, key.bytes()),
+            Action::Hunt => return self.hunt(scene),
             Action::Miss => {
                 for key in self.absent_keys()?.take(MISSES) {
                     self.compare(&key)?;
                     self.absent_keys_tried += 1;
                 }
             }
-            Action::Reset => (self.tally, self.absent_keys_tried) = Default::default(),
-            _ if self.temporary.is_none() => bail!("your own store is shown read-only"),
+            _ if matches!(self.home, Home::Own(_)) => bail!("your own store is shown read-only"),
             Action::Put { key } => self.write(&key, |db| db.put(&key, value_for(&key)))?,
             Action::Delete { key } => self.write(&key, |db| db.delete(&key))?,
             Action::Fill { count } => {
                 for _ in 0..count {
-                    let key = scene.key(self.writes);
+                    let key = scene.key(self.runs_by_write.len() as u64);
                     self.write(&key, |db| db.put(&key, value_for(&key)))?;
                 }
             }
             Action::Flush => self.db()?.flush()?,
             Action::Compact => self.db()?.compact()?,
             Action::Close => self.db = None,
-            Action::Open if self.db.is_some() => {}
-            Action::Open => self.db = Some(open_uncached(scene.options(), &self.folder)?),
+            Action::Open => {
+                self.db = None;
+                self.db = Some(open_uncached(scene.options(), self.folder())?);
+            }
         }
         Ok(Value::Null)
     }
@@ -165,7 +192,10 @@ impl Store {
             key.len() <= MOST_KEY_BYTES,
             "the tour stores keys of up to {MOST_KEY_BYTES} bytes"
         );
-        ensure!(self.writes < MOST_WRITES, "this store has had its {MOST_WRITES} writes; reset it");
+        ensure!(
+            self.runs_by_write.len() < MOST_WRITES,
+            "this store has had its {MOST_WRITES} writes; reset it"
+        );
         ensure!(
             db.stats().runs < MOST_RUNS,
             "this store has {MOST_RUNS} runs; compact or reset it"
@@ -173,7 +203,7 @@ impl Store {
         write(db)?;
         // With no work left in the background, the picture depends on the writes alone.
         db.wait_for_compaction()?;
-        self.writes += 1;
+        self.runs_by_write.push(db.stats().runs);
         Ok(())
     }
 
@@ -186,22 +216,33 @@ impl Store {
         Ok([on, off])
     }
 
-    fn look_up(&mut self, key: &[u8]) -> Result<Value> {
+    fn look_up(&mut self, scene: Scene, key: &[u8]) -> Result<Value> {
         let [on, off] = self.compare(key)?;
-        views::lookup(self.db()?, &on, &off)
+        let mut lookup = views::lookup(&on, &off);
+        // Each of these reads a whole table, so only the lesson that draws it pays.
+        match scene {
+            Scene::Hunt => lookup["false_positive"] = views::false_positive(self.db()?, &on)?,
+            Scene::Delete => lookup["tombstone"] = views::tombstone(self.db()?, &on)?,
+            _ => {}
+        }
+        Ok(lookup)
     }
 
-    fn hunt(&mut self) -> Result<Value> {
-        for (tries, key) in (1..=MOST_TRIES).zip(self.absent_keys()?) {
+    fn hunt(&mut self, scene: Scene) -> Result<Value> {
+        let stats = self.db()?.stats();
+        let keys = self.absent_keys()?;
+        ensure!(stats.filter_bytes > 0, "this store has no filters, and so no false positives");
+        let most_tries = MOST_HUNT_STEPS.div_ceil(stats.runs);
+        for (tries, key) in (1..=most_tries).zip(keys) {
             self.absent_keys_tried += 1;
             let explanation = self.db()?.explain(&key)?;
             if views::table_steps(&explanation).any(|step| step.outcome == Outcome::FalsePositive) {
-                let mut found = self.look_up(&key)?;
+                let mut found = self.look_up(scene, &key)?;
                 found["tries"] = tries.into();
                 return Ok(found);
             }
         }
-        bail!("{MOST_TRIES} absent keys met no false positive: the filters are large, or absent")
+        bail!("{most_tries} absent keys met no false positive: the filters have bits to spare")
     }
 
     /// Stored keys with a number added, which puts most of them inside the tables' ranges.
@@ -220,6 +261,6 @@ impl Store {
 }
 
 /// With no block cache, each block that a look-up fetches is a read.
-fn open_uncached(options: Options, folder: &std::path::Path) -> skipstone::Result<Db> {
+fn open_uncached(options: Options, folder: &Path) -> skipstone::Result<Db> {
     options.cache_bytes(0).open(folder)
 }

@@ -101,7 +101,7 @@ pub fn layout(db: &Db, folder: &Path, file: &str) -> Result<Value> {
             file.read_exact(&mut start)?;
             let note = match group {
                 [_] => first.note.clone(),
-                _ => format!("{} more of these", group.len()),
+                _ => format!("{} more like the one before, shown as one", group.len()),
             };
             let (label, offset) = (first.label, first.offset);
             parts.push(json!({
@@ -120,8 +120,7 @@ pub fn table_steps(explanation: &Explanation) -> impl Iterator<Item = &TableStep
 }
 
 /// One key's look-up with filters `on` and `off`. Both reach the same tables.
-pub fn lookup(db: &Db, on: &Explanation, off: &Explanation) -> Result<Value> {
-    let tables = inspect::tables(db);
+pub fn lookup(on: &Explanation, off: &Explanation) -> Value {
     let step = |(on, off): (&TableStep, &TableStep)| {
         let probes = on.probes.iter().map(|probe| json!({ "bit": probe.bit, "set": probe.set }));
         json!({
@@ -135,20 +134,31 @@ pub fn lookup(db: &Db, on: &Explanation, off: &Explanation) -> Result<Value> {
             "block": on.block.map(|block| json!({ "offset": block.offset, "bytes": block.bytes })),
         })
     };
-    let telling = table_steps(on).find(|step| step.outcome == Outcome::FalsePositive);
-    let tombstone = table_steps(on).find(|step| step.tombstone);
-    let blame = |step: &TableStep| blame(named(&tables, &step.file)?, step);
-    Ok(json!({
+    json!({
         "key": Key::of(&on.key),
         "found": on.value.is_some(),
         "in_memtable": on.steps.iter().any(|step| matches!(step, Step::Memtable { hit: true, .. })),
         "steps": table_steps(on).zip(table_steps(off)).map(step).collect::<Value>(),
         "reads_on": on.block_reads(),
         "reads_off": off.block_reads(),
-        "false_positive": telling.map(blame).transpose()?,
-        "tombstone": tombstone.map(blame).transpose()?,
-        "hidden": tombstone.map(|step| hidden(&tables, step.run, &on.key)).transpose()?.flatten(),
-    }))
+    })
+}
+
+/// Who is to [`blame`] for a look-up's first false positive, if it had one.
+pub fn false_positive(db: &Db, lookup: &Explanation) -> Result<Value> {
+    let step = table_steps(lookup).find(|step| step.outcome == Outcome::FalsePositive);
+    step.map_or(Ok(Value::Null), |step| blame(named(&inspect::tables(db), &step.file)?, step))
+}
+
+/// The same for the tombstone that ended a look-up, if one did, and the table that it `hides`.
+pub fn tombstone(db: &Db, lookup: &Explanation) -> Result<Value> {
+    let Some(step) = table_steps(lookup).find(|step| step.tombstone) else {
+        return Ok(Value::Null);
+    };
+    let tables = inspect::tables(db);
+    let mut tombstone = blame(named(&tables, &step.file)?, step)?;
+    tombstone["hides"] = hidden(&tables, step.run, &lookup.key)?.into();
+    Ok(tombstone)
 }
 
 /// The line of the filter that a look-up probed, and which of the table's keys set each probed bit.

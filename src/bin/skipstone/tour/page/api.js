@@ -39,6 +39,7 @@
  * @property {number} line_start
  * @property {boolean[]} line
  * @property {{ bit: number, keys: Key[] }[]} probes
+ * @property {string | null} [hides] The table whose value a tombstone hides.
  */
 
 /**
@@ -49,9 +50,8 @@
  * @property {Step[]} steps
  * @property {number} reads_on
  * @property {number} reads_off
- * @property {Blame | null} false_positive
- * @property {Blame | null} tombstone
- * @property {string | null} hidden The table whose value the tombstone hides.
+ * @property {Blame | null} [false_positive] Only in lesson 5.
+ * @property {Blame | null} [tombstone] Only in lesson 6.
  * @property {number} [tries]
  */
 
@@ -61,7 +61,7 @@
  * @property {string | null} own The folder, if the store is the user's.
  * @property {{ file: string, count: number, records: string[] }} log
  * @property {Contents | null} open
- * @property {number} writes
+ * @property {number[]} runs_by_write
  * @property {Tally} tally
  * @property {Result} result
  */

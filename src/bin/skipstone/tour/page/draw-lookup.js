@@ -52,7 +52,7 @@ export function steps(lookup, tables) {
       box("tr", html("th", { scope: "row" }, box("b", "memtable")),
         html("td.rest", { colspan: 3 }, lookup && (lookup.in_memtable ? badge("hit", inMemtable) : "not there"))),
       lookup?.steps.map(stepRow),
-      unreached.map((table) => box("tr", tableName(table), html("td.rest", { colspan: 3 }, lookup && "not reached")))));
+      unreached.map((table) => box("tr", tableName(table), html("td.rest", { colspan: 3 }, lookup ? "not reached" : counted(table.keys, "key"))))));
 }
 
 /** @param {Lookup} lookup */
@@ -81,7 +81,7 @@ export function falsePositive({ key, steps, false_positive: blame }) {
 }
 
 /** The real look-up, beside the one that the same bits would give without the tombstone's. @param {Lookup} lookup @param {Blame} blame */
-export function withAndWithout({ key, hidden }, { file, probes }) {
+export function withAndWithout({ key }, { file, probes, hides: hidden }) {
   const isOther = (/** @type {Key} */ other) => keyText(other) !== keyText(key);
   const without = probes.map(({ bit, keys }) => ({ bit, set: keys.some(isOther) }));
   const isSkipped = without.some((probe) => !probe.set);

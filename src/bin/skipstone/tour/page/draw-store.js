@@ -1,7 +1,7 @@
 // Pictures of a store at rest: its log, memtable and tables, one file's bytes, and its runs.
 
 /** @import { Contents, Part, Store, Table } from "./api.js" */
-import { box, counted, empty, figure, heading, hex, html, keyTag, number, percent } from "./dom.js";
+import { box, counted, empty, figure, heading, hex, html, keyTag, number, svg } from "./dom.js";
 
 const MOST_CARDS = 8;
 
@@ -41,30 +41,35 @@ export const writePath = ({ log, open }) =>
   box("div.places", logColumn(log), memtableColumn(open, 0), open && tableColumn(open));
 
 /** @param {Store} store @param {boolean} isReplay */
-export function recovery({ log, open, writes }, isReplay) {
-  const first = Math.min(writes, ...(open?.memtable ?? []).map((entry) => entry.sequence));
-  return box("div.places", logColumn(log), memtableColumn(open, isReplay ? Math.max(first, 1) : 0));
+export function recovery({ log, open }, isReplay) {
+  const first = Math.min(...(open?.memtable ?? []).map((entry) => entry.sequence));
+  return box("div.places", logColumn(log), memtableColumn(open, isReplay ? first : 0));
 }
 
 /** @param {Part[]} parts */
 const bytesOf = (parts) => parts.reduce((sum, part) => sum + part.bytes, 0);
 
 /** @param {Part[]} parts @param {string} label */
-export const shareOf = (parts, label) =>
-  percent(bytesOf(parts.filter((part) => part.label === label)) / bytesOf(parts));
+export const shareOf = (parts, label) => bytesOf(parts.filter((part) => part.label === label)) / bytesOf(parts);
 
-/** The file to scale, its end enlarged, and one part's bytes. @param {Part[]} parts @param {number} chosen */
+/** @param {Table} table */
+export const closedFile = ({ file, bytes, keys, first, last }) => [
+  heading(file, counted(bytes, "byte")),
+  box("div.bar.closed", box("p", `${counted(keys, "key")}, from `, keyTag(first), " to ", keyTag(last))),
+];
+
+/** The file to scale, its end enlarged, and one part's bytes. @param {Part[]} parts @param {Part} chosen */
 export function tableFile(parts, chosen) {
   const tail = parts.filter((part) => part.label !== "data block");
-  const kind = (/** @type {Part} */ part) => `${part.label.split(" ")[0]}${part === parts[chosen] ? ".chosen" : ""}`;
+  const kind = (/** @type {Part} */ part) => `${part.label.split(" ")[0]}${part === chosen ? ".chosen" : ""}`;
   /** @param {Part} part @param {number} bytes */
   const button = (part, bytes) =>
     html(`button.part.${kind(part)}`,
-      { value: `part ${parts.indexOf(part)}`, "--bytes": bytes, "aria-pressed": part === parts[chosen] },
+      { value: `part ${part.offset}`, "--bytes": bytes, "aria-pressed": part === chosen },
       box("b", part.label), box("span", `${number(part.bytes)} B`));
   const scaled = (/** @type {Part} */ part) =>
     tail.includes(part) ? html(`span.part.${kind(part)}`, { "--bytes": part.bytes }) : button(part, part.bytes);
-  const { label, offset, bytes, note, start } = parts[chosen];
+  const { label, offset, bytes, note, start } = chosen;
   const letter = (/** @type {number} */ byte) => (byte > 32 && byte < 127 ? String.fromCharCode(byte) : "·");
   return [
     heading("The whole file, to scale", counted(bytesOf(parts), "byte")),
@@ -79,22 +84,37 @@ export function tableFile(parts, chosen) {
   ];
 }
 
-/** Stores side by side, each run a row of its tables, all to one scale. @param {[string, Contents][]} stores */
-export function runsSideBySide(stores) {
+/** @typedef {{ name: string, history: number[], open: Contents }} Policy `history` is the runs after each write. */
+
+/** A step for each change in the number of runs. @param {number[]} history @param {number} most */
+function runsOverTime(history, most) {
+  const steps = history.map((runs, at) => (runs === history[at - 1] ? "" : `H${at}V${most - runs}`));
+  const label = `Runs after each write: at most ${Math.max(0, ...history)}`;
+  return svg("svg", { viewBox: `0 0 ${history.length} ${most}`, preserveAspectRatio: "none", role: "img", "aria-label": label },
+    svg("path", { d: `M0 ${most}${steps.join("")}H${history.length}V${most}` }));
+}
+
+/** Stores side by side, each run a row of its tables, all to one scale. @param {Policy[]} policies */
+export function runsSideBySide(policies) {
   const runsOf = (/** @type {Contents} */ { runs, tables }) =>
     Array.from({ length: runs }, (_, run) => tables.filter((table) => table.run === run));
   const size = (/** @type {Table[]} */ run) => run.reduce((sum, table) => sum + table.bytes, 0);
-  const widest = Math.max(...stores.flatMap(([, open]) => runsOf(open).map(size)));
+  const widest = Math.max(...policies.flatMap(({ open }) => runsOf(open).map(size)));
+  const most = Math.max(1, ...policies.flatMap(({ history }) => history));
   const times = (/** @type {number | null} */ ratio) => (ratio === null ? "–" : `${ratio.toFixed(2)}×`);
+  const mean = (/** @type {number[]} */ history) =>
+    history.length ? (history.reduce((sum, runs) => sum + runs) / history.length).toFixed(1) : "–";
   const row = (/** @type {Table[]} */ run) =>
     box("li", html("div.run", { "--share": size(run) / widest }, run.map((table) => html("i", { "--bytes": table.bytes }))),
       box("span", `${Math.round(size(run) / 1024)} KiB`));
-  const column = (/** @type {[string, Contents]} */ [name, open]) =>
-    box(`div.policy.${name.toLowerCase()}`, heading(name, `${counted(open.table_count, "table")}, newest run first`),
+  const column = (/** @type {Policy} */ { name, history, open }) =>
+    box(`div.policy.${name.toLowerCase()}`,
+      heading(name, `${counted(open.table_count, "table")} in ${counted(open.runs, "run")}, newest first`),
       open.runs ? box("ol", runsOf(open).map(row)) : empty("No runs yet"),
+      history.length > 0 && [box("small", `Runs, write by write: up to ${Math.max(...history)}`), runsOverTime(history, most)],
       box("div.figures",
-        figure("read", String(open.runs), "Read: runs that a miss tries"),
+        figure("read", mean(history), "Read: runs a miss tries, on average"),
         figure("write", times(open.write_amplification), "Write: bytes out per byte put"),
         figure("space", times(open.space_amplification), "Space: bytes held per live byte")));
-  return box("div.pair", stores.map(column));
+  return box("div.pair", policies.map(column));
 }

@@ -5,22 +5,23 @@
 /** @import { Child } from "./dom.js" */
 import * as api from "./api.js";
 import { counted, empty, keyTag, keyText, number, percent } from "./dom.js";
-import { rateChart, tenBits } from "./draw-filter.js";
+import { bestOf, rateChart, tenBits } from "./draw-filter.js";
 import { falsePositive, savings, steps, withAndWithout } from "./draw-lookup.js";
-import { recovery, runsSideBySide, shareOf, tableFile, writePath } from "./draw-store.js";
+import { closedFile, recovery, runsSideBySide, shareOf, tableFile, writePath } from "./draw-store.js";
 
 /**
  * @typedef {object} Shown
  * @property {Child | Child[]} picture
  * @property {Child | Child[]} caption
  * @property {boolean} [answers] Whether the picture now answers the scene's question.
+ * @property {number} [right] Which guess that is, where the store decides.
  * @property {Store} [store]
  */
 /** @typedef {(action: string, form: HTMLFormElement) => Promise<Shown>} Scene */
 
-const NAMES = `grace edsger barbara donald radia leslie frances niklaus margaret dennis hedy claude
-  karen burton sophie tony lynn ken joan john kathleen jim anita fernando shafi`.split(/\s+/);
-const FIRST_NAMES = ["ada", "alan"];
+const NAMES = `hedy joan dennis sophie grace ada alan donald radia leslie frances niklaus margaret
+  claude karen burton tony lynn ken john kathleen jim anita fernando shafi`.split(/\s+/);
+const FIRST_NAMES = ["barbara", "edsger"];
 let added = FIRST_NAMES;
 
 /** @type {Scene} */
@@ -43,6 +44,9 @@ async function hand(action, { key }) {
   return { picture, caption: [keyTag(asked.name), `: ${verdict}`], answers };
 }
 
+/** The chart goes only as far as the learner has, so that it does not give the answer away. */
+let mostHashes = 1;
+
 /** @type {Scene} */
 async function rates(action, form) {
   const sliders = [form.bits, form.items, form.hashes];
@@ -51,13 +55,14 @@ async function rates(action, form) {
   for (const slider of sliders) form[`${slider.name}-shown`].value = number(slider.valueAsNumber);
   const [bits, items, hashes] = sliders.map((slider) => slider.valueAsNumber);
   const all = await api.rates(bits, items);
+  mostHashes = action === "reset" ? hashes : action === "overfill" ? all.length : Math.max(mostHashes, hashes);
   const isFull = all[hashes - 1].measured > 0.99;
   return {
-    picture: rateChart(all, hashes),
+    picture: rateChart(all, hashes, mostHashes),
     caption: `${(bits / items).toFixed(1)} bits for each item. ` + (isFull
       ? "The filter is overfull, and says maybe to everything."
       : `It lets through ${percent(all[hashes - 1].measured)} of the items that it never saw.`),
-    answers: action === "change" || action === "overfill",
+    answers: mostHashes > bestOf(all).hashes,
   };
 }
 
@@ -74,8 +79,10 @@ function contents({ open }) {
 async function write(action, { key }) {
   const store = await act("write", action, { key: key.value, count: 3 });
   const tables = contents(store).table_count;
-  const caption = store.writes
-    ? `${counted(store.writes, "write")} so far: ${store.log.count} in the log, the rest in ${counted(tables, "table")}.`
+  const writes = store.runs_by_write.length;
+  const rest = tables ? `, the rest in ${counted(tables, "table")}` : "";
+  const caption = writes
+    ? `${counted(writes, "write")} so far: ${store.log.count} in the log${rest}.`
     : "An empty store. Each value is 300 bytes, so this tiny memtable soon fills.";
   return { picture: writePath(store), caption, answers: tables > 0 };
 }
@@ -86,19 +93,23 @@ const NO_TABLES = { picture: empty("This store has no table yet."), caption: "�
 async function table(action, { file }) {
   if (action === "start") {
     const store = await act("read", action);
-    const { tables } = contents(store);
-    file.replaceChildren(...tables.map((table) => new Option(table.file)).reverse());
+    const tables = contents(store).tables.toReversed();
+    file.replaceChildren(...tables.map((table) => new Option(table.file)));
+    if (!tables.length) return { ...NO_TABLES, store };
+    return { picture: closedFile(tables[0]), caption: "Data, a filter and an index share these bytes.", store };
   }
   if (!file.value) return NO_TABLES;
   const store = await api.layout("read", file.value);
   const parts = store.result;
-  const [verb, at] = action.split(" ");
-  const chosen = verb === "measure" ? parts.findIndex((part) => part.label === "filter") : Number(at ?? 0);
-  const { label } = parts[chosen] ?? { label: "filter" };
+  const chosen = parts.find(({ offset }) => action === `part ${offset}`) ?? parts.find(({ label }) => label === "filter");
+  const filterShare = shareOf(parts, "filter");
   return {
-    picture: tableFile(parts, Math.max(chosen, 0)),
-    caption: `${label === "data block" ? "Data blocks are" : `The ${label} part is`} ${shareOf(parts, label)} of ${file.value}.`,
-    answers: label === "filter",
+    picture: tableFile(parts, chosen ?? parts[0]),
+    caption: chosen
+      ? `${chosen.label === "data block" ? "Data blocks take" : `The ${chosen.label} part takes`} ${percent(shareOf(parts, chosen.label))} of ${file.value}.`
+      : `${file.value} has no filter.`,
+    answers: true,
+    right: [0.02, 0.2].filter((share) => filterShare >= share).length,
     store,
   };
 }
@@ -135,13 +146,13 @@ async function lookup(action, { key }) {
 /** @type {Scene} */
 async function hunt(action) {
   if (action === "start") {
-    const store = await act("read", action);
-    const picture = empty(`${counted(contents(store).table_count, "table")}, and no false positive seen yet.`);
-    return { picture, caption: "", store };
+    const store = await act("hunt", action);
+    const picture = steps(null, contents(store).tables);
+    return { picture, caption: "Any of these tables’ filters may be the one that errs.", store };
   }
-  const store = await api.hunt("read");
+  const store = await api.hunt("hunt");
   const { tries = 0, found } = store.result;
-  const caption = `Found after trying ${counted(tries, "key")}. The look-up still answers “${found ? "found" : "absent"}”.`;
+  const caption = `The search took ${counted(tries, "key")}. The look-up still rightly answers “${found ? "found" : "absent"}”.`;
   return { picture: falsePositive(store.result), caption, answers: true, store };
 }
 
@@ -163,10 +174,14 @@ async function remove(action, { key }) {
 async function merge(action) {
   const tiered = await act("tiered", action, { count: 250 });
   const leveled = await act("leveled", action, { count: 250 });
+  const writes = leveled.runs_by_write.length;
   return {
-    picture: runsSideBySide([["Tiered", contents(tiered)], ["Leveled", contents(leveled)]]),
-    caption: `${counted(leveled.writes, "write")} to each. The figures are read, write and space amplification: lower is better.`,
-    answers: leveled.writes > 0,
+    picture: runsSideBySide([
+      { name: "Tiered", history: tiered.runs_by_write, open: contents(tiered) },
+      { name: "Leveled", history: leveled.runs_by_write, open: contents(leveled) },
+    ]),
+    caption: `${counted(writes, "write")} to each. The figures are read, write and space amplification: lower is better.`,
+    answers: writes > 0,
   };
 }
 

@@ -7,28 +7,41 @@ const sections = [...document.querySelectorAll("section")];
 const main = find(document, "main");
 let queue = Promise.resolve();
 let waiting = 0;
+/** Scenes with a "change" in the queue. One is enough, as it reads the controls when its turn comes. */
+const changing = new Set();
 
 /** @param {HTMLFormElement} form @param {string} action */
 async function play(form, action) {
-  const { picture, caption, answers, store } = await scenes[form.dataset.scene ?? ""](action, form);
+  if (action === "change") changing.delete(form);
+  const { picture, caption, answers, right, store } = await scenes[form.dataset.scene ?? ""](action, form);
   const frame = find(form, ".picture");
-  const hadFocus = frame.contains(document.activeElement);
+  const focused = frame.querySelector(":focus")?.getAttribute("value");
   const own = store?.own && box("p.own", "Your store, read-only: ", box("bdi", store.own));
   frame.replaceChildren(box("div", own, picture));
-  if (hadFocus) find(frame, `[value="${action}"]`).focus();
+  [...frame.querySelectorAll("button")].find((button) => button.value === focused)?.focus();
   find(form, "figcaption").replaceChildren(box("span", caption));
   for (const button of form.querySelectorAll(".writes")) button.toggleAttribute("hidden", Boolean(own));
-  if (answers) reveal(form);
+  if (action === "reset") askAgain(form);
+  else if (answers) reveal(form, right);
 }
 
 /** @param {HTMLFormElement} form */
-function reveal(form) {
-  const right = find(form, "[data-right]");
-  const guess = form.querySelector("[name=guess]:checked");
+const guessesOf = (form) => [...form.querySelectorAll("input")].filter((input) => input.name === "guess");
+
+/** @param {HTMLFormElement} form @param {number} [at] The right guess, if index.html can't know it. */
+function reveal(form, at) {
+  const guess = guessesOf(form).find((input) => input.checked);
+  const right = at === undefined ? find(form, "[data-right]") : guessesOf(form)[at];
   const answer = `${right.parentElement?.textContent.trim()}.`;
   find(form, ".verdict").textContent =
     guess === right ? `✓ As you predicted: ${answer}` : `${guess ? "✕ Not quite. " : ""}The answer: ${answer}`;
   find(form, ".see").hidden = false;
+}
+
+/** @param {HTMLFormElement} form */
+function askAgain(form) {
+  for (const guess of guessesOf(form)) guess.checked = false;
+  form.querySelector(".see")?.toggleAttribute("hidden", true);
 }
 
 /** @param {HTMLFormElement} form @param {string} action */
@@ -68,9 +81,11 @@ for (const form of document.forms) {
     event.preventDefault();
     enqueue(form, event.submitter?.getAttribute("value") ?? "start");
   });
-  // A dragged slider fires often. One request behind the running one is enough, as it reads the latest value.
   for (const control of form.querySelectorAll("[type=range], select")) {
-    control.addEventListener("input", () => waiting < 2 && enqueue(form, "change"));
+    control.addEventListener("input", () => {
+      if (!changing.has(form)) enqueue(form, "change");
+      changing.add(form);
+    });
   }
 }
 

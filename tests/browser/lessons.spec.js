@@ -1,0 +1,243 @@
+// The seven lessons and the sandbox, played as a learner plays them.
+
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect } from "@playwright/test";
+import { bytesOf, test } from "./tour.js";
+
+const RIGHT = /^✓ As you predicted/;
+const BADGES = {
+  range_skip: "– out of range",
+  filter_skip: "✓ read saved",
+  false_positive: "✕ false positive",
+  unfiltered_miss: "✕ read in vain",
+  table_hit: "● read, found",
+};
+
+const number = (value) => value.toLocaleString("en");
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+/** Checks each row of a look-up against `skipstone explain`, and gives the reads with filters off and on. */
+async function checkSteps(tour, scene, store, key) {
+  const on = tour.json("explain", store, key, "--bits");
+  const off = tour.json("explain", store, key, "--no-filters");
+  const probes = on.tables.flatMap((table) => table.probes);
+  await expect(scene.all("tr:has(td.on) th b")).toHaveText(on.tables.map((table) => table.file));
+  await expect(scene.all("td.on .badge")).toHaveText(on.tables.map((table) => BADGES[table.outcome]));
+  await expect(scene.all("td.off .badge")).toHaveText(off.tables.map((table) => BADGES[table.outcome]));
+  await expect(scene.all(".probe small")).toHaveText(probes.map(({ bit }) => String(bit)));
+  await expect(scene.all(".probe .bit")).toHaveText(probes.map(({ set }) => String(Number(set))));
+  return [off.block_reads, on.block_reads];
+}
+
+const tally = async (scene) => [await scene.figure("reads-off"), await scene.figure("reads-on"), await scene.figure("saved")];
+
+test("1: a name that was never added gets through ten bits", async ({ tour }) => {
+  const [hand] = await tour.open("filter");
+  const columns = (rows) => hand.all(`${rows} td:has(.pin)`).evaluateAll((cells) => cells.map((cell) => cell.cellIndex - 1));
+  await hand.predict("Admit a name that was not");
+  await hand.press("Ask", "hedy");
+  await expect(hand.caption).toContainText("certainly absent");
+  await hand.press("Add");
+  const set = await columns(".added");
+  await expect(hand.all(".bit")).toHaveText(Array.from({ length: 10 }, (_, at) => String(Number(set.includes(at)))));
+  await hand.press("Ask", "hedy");
+  await expect(hand.caption).toContainText("maybe, and it was added");
+  await expect(hand.verdict).toBeHidden();
+
+  await hand.press("Find a false positive");
+  await expect(hand.caption).toHaveText("joan: maybe, though it was never added. A false positive!");
+  expect((await columns(".asked")).map((at) => set.includes(at))).toEqual([true, true, true]);
+  await expect(hand.verdict).toHaveText(RIGHT);
+  await hand.press("Reset");
+  await expect(hand.all(".added")).toHaveCount(2);
+  await expect(hand.verdict).toBeHidden();
+});
+
+test("1: more hashes help up to a point, and an overfull filter admits everything", async ({ tour }) => {
+  const [, rates] = await tour.open("filter");
+  await rates.predict("Help up to a point, then hurt");
+  await expect(rates.all("circle")).toHaveCount(1);
+  const measured = [];
+  for (const hashes of [1, 4, 12]) {
+    await rates.slide("hashes", hashes);
+    const textbook = 100 * (1 - Math.exp((-hashes * 160) / 1024)) ** hashes;
+    measured.push(await rates.figure("measured"));
+    expect(Math.abs((await rates.figure("predicted")) - textbook)).toBeLessThan(0.1);
+    expect(Math.abs(measured.at(-1) / textbook - 1)).toBeLessThan(0.1);
+  }
+  expect(2 * measured[1]).toBeLessThan(Math.min(measured[0], measured[2]));
+  await expect(rates.verdict).toHaveText(RIGHT);
+  await rates.press("Overfill it");
+  expect([await rates.figure("measured"), await rates.figure("fill")]).toEqual([100, 100]);
+});
+
+test("2: the log and the memtable fill, and a flush makes a table", async ({ tour }) => {
+  const [write] = await tour.open("write");
+  await write.predict("Keeps it, as a history");
+  await write.press("Put");
+  await write.press("Put 3 more");
+  const [before] = tour.stores();
+  const keys = tour.run(["scan", before]).match(/^\w+/gm);
+  expect(keys).toHaveLength(4);
+  await expect(write.all(".log li")).toHaveText(tour.records(before));
+  await expect(write.all(".memtable .key")).toHaveText(keys);
+
+  await write.press("Flush");
+  const [run] = tour.json("stats", tour.stores()[0]).by_run;
+  await expect(write.all(".tables li")).toHaveText([`000001.sst${run.keys} keys${keys[0]} … ${keys[3]}`]);
+  await expect(write.all(".log li, .memtable li")).toHaveCount(0);
+  await expect(write.verdict).toHaveText("✕ Not quite. The answer: Deletes it.");
+});
+
+test("3: a table is drawn to scale from its own bytes", async ({ tour }) => {
+  const [table] = await tour.open("table");
+  await table.predict("Under 2%");
+  await table.press("Open the file");
+  const [store] = tour.stores();
+  const file = readFileSync(join(store, "000001.sst"));
+  const parts = tour.inspect(store, "000001.sst");
+  const filter = parts.find(({ label }) => label === "filter");
+  await expect(table.caption).toContainText(`${((100 * filter.bytes) / file.length).toFixed(2)}%`);
+  await expect(table.verdict).toHaveText(RIGHT);
+  await expect(table.all("button.part")).toHaveText(parts.map(({ label, bytes }) => `${label}${number(bytes)} B`));
+
+  const width = async (selector) => (await table.all(selector).first().boundingBox()).width;
+  expect((await width(".part")) / (await width(".bar"))).toBeCloseTo(parts[0].bytes / file.length, 2);
+  for (const [at, { offset, bytes, note }] of parts.entries()) {
+    await table.all("button.part").nth(at).click();
+    await tour.idle();
+    await expect(table.all(".note")).toHaveText(note);
+    const shown = (await table.all(".dump span:has(i)").allTextContents()).map((cell) => cell.slice(0, 2));
+    expect(shown.join("")).toBe(file.toString("hex", offset, offset + Math.min(bytes, 96)));
+  }
+  await table.form.getByRole("combobox").selectOption("000005.sst");
+  await expect(table.all(".heading").first()).toContainText(`${number(bytesOf(store, "000005.sst"))} bytes`);
+});
+
+test("4: a look-up with filters on beside off, and the reads saved", async ({ tour }) => {
+  const [lookup] = await tour.open("lookup");
+  const [store] = tour.stores();
+  await lookup.predict("One for each table in range");
+  let [off, on] = [0, 0];
+  for (const key of ["narnia", "oslo", "florence~1", "zzz", null]) {
+    await (key ? lookup.press("Look up", key) : lookup.press("A stored key"));
+    const reads = await checkSteps(tour, lookup, store, await lookup.form.getByRole("textbox").inputValue());
+    [off, on] = [off + reads[0], on + reads[1]];
+    expect(await tally(lookup)).toEqual([off, on, off - on]);
+  }
+  await expect(lookup.verdict).toHaveText(RIGHT);
+  await lookup.press("100 absent keys");
+  const after = await tally(lookup);
+  expect(after[0] - after[1]).toBe(after[2]);
+  expect(after[2]).toBeGreaterThan(300);
+});
+
+test("5: a real false positive, the keys behind it, and the read it wasted", async ({ tour }) => {
+  const [hunt] = await tour.open("false-positive");
+  const [store] = tour.stores();
+  await hunt.predict("One wasted read");
+  const seen = new Set();
+  for (let round = 0; round < 3; round++) {
+    await hunt.press("Find a false positive");
+    const key = await hunt.all(".claim .key").textContent();
+    seen.add(key);
+    const lookup = tour.json("explain", store, key, "--bits");
+    const { file, probes } = lookup.tables.find(({ outcome }) => outcome === "false_positive");
+    expect(lookup.found).toBe(false);
+    await expect(hunt.all(".claim")).toContainText(file);
+    await expect(hunt.all(".owners small")).toHaveText(probes.map(({ bit }) => `bit ${bit}, set by`));
+    for (const [at, { bit }] of probes.entries()) {
+      const owner = await hunt.all(".owners li").nth(at).locator(".key").first().textContent();
+      const hit = tour.json("explain", store, owner, "--bits").tables.at(-1);
+      expect(hit).toMatchObject({ file, outcome: "table_hit", probes: expect.arrayContaining([{ bit, set: true }]) });
+    }
+
+    const parts = tour.inspect(store, file);
+    const lines = readFileSync(join(store, file)).subarray(parts.find(({ label }) => label === "filter").offset + 1);
+    const drawn = await hunt.all(".line i").evaluateAll((cells) => cells.map((cell) => Number(cell.className !== "")));
+    expect(drawn).toEqual(Array.from({ length: 512 }, (_, bit) => (lines[bit >> 3] >> bit % 8) & 1));
+    const block = parts.findLast(({ label, note }) => label === "data block" && note.split('"')[1] <= key);
+    await expect(hunt.all(".heading").last()).toContainText(`${number(block.bytes)} bytes at offset ${number(block.offset)}`);
+  }
+  expect(seen.size).toBe(3);
+  await expect(hunt.verdict).toHaveText(RIGHT);
+});
+
+test("6: a tombstone is in the filter, or the value would come back", async ({ tour }) => {
+  const [remove] = await tour.open("delete");
+  await remove.predict("Yes");
+  await remove.press("1. Delete");
+  await expect(remove.all(".memtable li:has(em) .key")).toHaveText("lima");
+  await remove.press("2. Flush");
+  const { found, tables } = tour.json("explain", tour.stores()[0], "lima", "--bits");
+  expect({ found, tables }).toMatchObject({ found: false, tables: [{ file: "000002.sst", tombstone: true }] });
+  const bits = tables[0].probes.map(({ bit }) => String(bit));
+  await expect(remove.all(".probe small")).toHaveText([...bits, ...bits]);
+  await expect(remove.all(".imagined li b")).toHaveText(["000002.sst", "000001.sst"]);
+  await expect(remove.all(".ending")).toHaveText(["✓ lima stays deleted", "✕ lima comes back"]);
+  await expect(remove.verdict).toHaveText(RIGHT);
+});
+
+test("7: tiered beside leveled", async ({ tour }) => {
+  const [merge] = await tour.open("compaction");
+  await merge.predict("Leveled");
+  await merge.press("Write 250 keys to both");
+  await merge.press("Write 250 keys to both");
+  const stores = tour.stores().map((store) => ({ store, ...tour.json("stats", store) }));
+  const figures = {};
+  for (const policy of ["tiered", "leveled"]) {
+    const { store, ...stats } = stores.find(({ compaction }) => compaction === policy);
+    await expect(merge.all(`.${policy} li`)).toHaveText(stats.by_run.map(({ bytes }) => `${Math.round(bytes / 1024)} KiB`));
+    await expect(merge.all(`.${policy} .run i`)).toHaveCount(stats.tables);
+    const [read, write, space] = await Promise.all(["read", "write", "space"].map((name) => merge.figure(name, `.${policy}`)));
+    const liveBytes = sum(tour.run(["scan", store]).match(/.+/g).map((line) => line.length - "\t".length));
+    // The command's memtable is of another size, so its overhead is too.
+    expect(space - stats.table_bytes / liveBytes).toBeGreaterThan(-0.005);
+    expect(space - stats.table_bytes / liveBytes).toBeLessThan(4096 / liveBytes + 0.005);
+    // Counters start at each open, so only the running store has these.
+    const live = await (await tour.page.request.post(`${tour.address}api/store/${policy}`, { data: { do: "look" } })).json();
+    expect(live.runs_by_write.at(-1)).toBe(stats.runs);
+    expect([read, write]).toEqual([+(sum(live.runs_by_write) / 500).toFixed(1), +live.open.write_amplification.toFixed(2)]);
+    figures[policy] = { read, write, space };
+  }
+  expect(figures.leveled.write).toBeGreaterThan(figures.tiered.write);
+  expect(figures.leveled.read).toBeLessThan(figures.tiered.read);
+  expect(figures.leveled.space).toBeLessThan(figures.tiered.space);
+  await expect(merge.verdict).toHaveText(RIGHT);
+});
+
+test("7: the log rebuilds the memtable", async ({ tour }) => {
+  const [, recover] = await tour.open("compaction");
+  await recover.predict("The log brings them back");
+  await recover.press("Put another");
+  const memtable = await recover.all(".memtable li").allTextContents();
+  expect(memtable).toHaveLength(5);
+  await recover.press("1. Close the store");
+  await expect(recover.all(".memtable li")).toHaveCount(0);
+  await expect(recover.all(".log li")).toHaveText(tour.stores().flatMap((store) => tour.records(store)));
+  await recover.press("2. Reopen it");
+  await expect(recover.all(".memtable li")).toHaveText(memtable);
+  await expect(recover.caption).toHaveText("Reopened: 6 records replayed.");
+  await expect(recover.verdict).toHaveText(RIGHT);
+});
+
+test("the sandbox's two challenges can be met, and it resets", async ({ tour }) => {
+  const [sandbox] = await tour.open("sandbox");
+  for (let round = 0; round < 3; round++) await sandbox.press("Put 20 more");
+  await sandbox.press("Look up", "narnia");
+  await checkSteps(tour, sandbox, tour.stores()[0], "narnia");
+  expect(await sandbox.figure("saved")).toBeGreaterThanOrEqual(5);
+  await sandbox.press("Find a false positive");
+  await checkSteps(tour, sandbox, tour.stores()[0], await sandbox.all("figcaption .key").textContent());
+
+  for (const name of ["Put", "Flush", "Delete", "Flush", "Look up"]) await sandbox.press(name, "oslo");
+  await expect(sandbox.all("td.on .badge")).toHaveText(["† tombstone"]);
+  for (const name of ["Compact", "Look up"]) await sandbox.press(name);
+  await checkSteps(tour, sandbox, tour.stores()[0], "oslo");
+  await expect(sandbox.all(".steps")).not.toContainText("tombstone");
+
+  await sandbox.press("Reset");
+  expect(await tally(sandbox)).toEqual([0, 0, 0]);
+  await expect(sandbox.all(".place li")).toHaveCount(0);
+});

@@ -1,0 +1,15 @@
+import { defineConfig } from "@playwright/test";
+
+for (const name of ["CHROMIUM", "SKIPSTONE_BINARY"]) {
+  if (!process.env[name]) throw new Error(`${name} is not set; run: bash .ci/tour PATH_TO_BINARY`);
+}
+
+export default defineConfig({
+  outputDir: "../../target/playwright",
+  reporter: "list",
+  forbidOnly: true,
+  workers: 1,
+  timeout: 120_000,
+  expect: { timeout: 30_000 },
+  use: { launchOptions: { executablePath: process.env.CHROMIUM }, screenshot: "only-on-failure" },
+});
