@@ -167,6 +167,34 @@ fn any_file_cut_short_or_missing_is_reported() {
 }
 
 #[test]
+fn any_zeroed_sector_is_reported_with_the_keys_that_it_cost() {
+    let sound = sound();
+    for (path, bytes) in sound.files() {
+        for start in (0..bytes.len()).step_by(512) {
+            let mut zeroed = bytes.clone();
+            zeroed[start..bytes.len().min(start + 512)].fill(0);
+            let (report, _) = sound.salvage_with(&path, Some(zeroed));
+            assert!(report.damage.iter().any(|damage| damage.path == path), "{path:?} at {start}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_sector_in_a_log_costs_only_the_records_that_touch_it() {
+    let disk = SimDisk::new(Image::default());
+    let db = small().memtable_bytes(1 << 16).open_on(disk.fs(), STORE.as_ref()).unwrap();
+    (0..KEYS).for_each(|number| db.put(key(number), key(number).repeat(250)).unwrap());
+    let contents = contents(&db);
+    drop(db);
+    let mut reads = 0..;
+    disk.fail_when(move |call, path| {
+        (call == Call::Read && is_log(path) && reads.next() == Some(2)).then_some(ErrorKind::Other)
+    });
+    // Records are 1,016 bytes from offset 68, so those numbered 7 to 12 touch the third page.
+    assert_eq!(Sound { image: disk.image(), contents }.salvage(&disk).1, 6);
+}
+
+#[test]
 fn with_no_index_the_blocks_after_a_zeroed_sector_are_found() {
     let sound = sound();
     let (table, path, mut bytes) = sound.largest();

@@ -4,12 +4,16 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{STORE, contents, small};
 use crate::fs::sim::{Call, Dice, Image, SimDisk};
 use crate::{Compaction, Db, Durability, Error, Options, WriteBatch};
+
+/// Far longer than any of these tests takes.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 fn with_workers(disk: &SimDisk, mut options: Options) -> Db {
     options.has_workers = true;
@@ -24,6 +28,14 @@ fn reopen(image: Image) -> Db {
 fn write_until_refused(db: &Db) -> (usize, Error) {
     let refused = |count: usize| Some((count, db.put(format!("{count:06}"), [7; 50]).err()?));
     (0..100_000).find_map(refused).expect("the failure never reached the writer")
+}
+
+/// Makes a wait that nobody ends a failure, rather than a test that never returns.
+fn without_hanging(test: fn()) {
+    let (running, ended) = mpsc::channel::<()>();
+    let test = thread::spawn(move || (test(), drop(running)));
+    assert_eq!(ended.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected), "it hangs");
+    test.join().unwrap();
 }
 
 fn is_table(path: &Path) -> bool {
@@ -66,18 +78,20 @@ fn a_power_cut_among_synced_writers_loses_no_acknowledged_batch() {
 
 #[test]
 fn a_disk_that_fills_at_any_size_stops_writers_and_loses_nothing() {
-    for capacity in (300..12_000).step_by(173) {
-        let disk = SimDisk::new(Image::default());
-        disk.set_capacity(capacity);
-        let db = with_workers(&disk, small());
-        let (written, error) = write_until_refused(&db);
-        assert!(error.to_string().contains("no storage space"), "{error}");
-        disk.set_capacity(usize::MAX);
-        assert!(matches!(db.flush(), Err(Error::Poisoned { .. })));
-        assert_eq!(contents(&db).len(), written);
-        drop(db);
-        assert_eq!(contents(&reopen(disk.image())).len(), written);
-    }
+    without_hanging(|| {
+        for capacity in (300..12_000).step_by(173) {
+            let disk = SimDisk::new(Image::default());
+            disk.set_capacity(capacity);
+            let db = with_workers(&disk, small());
+            let (written, error) = write_until_refused(&db);
+            assert!(error.to_string().contains("no storage space"), "{error}");
+            disk.set_capacity(usize::MAX);
+            assert!(matches!(db.flush(), Err(Error::Poisoned { .. })));
+            assert_eq!(contents(&db).len(), written);
+            drop(db);
+            assert_eq!(contents(&reopen(disk.image())).len(), written);
+        }
+    });
 }
 
 #[test]
@@ -91,7 +105,7 @@ fn memtables_waiting_at_a_kill_are_replayed_in_order_and_flushed_unasked() {
     assert_eq!(db.get("key").unwrap().unwrap(), [3; 200][..]);
     let start = Instant::now();
     while db.stats().tables < 3 {
-        assert!(start.elapsed() < Duration::from_secs(60), "nothing was flushed");
+        assert!(start.elapsed() < PATIENCE, "nothing was flushed");
         thread::sleep(Duration::from_millis(1));
     }
     assert_eq!(db.get("key").unwrap().unwrap(), [3; 200][..]);
@@ -99,33 +113,42 @@ fn memtables_waiting_at_a_kill_are_replayed_in_order_and_flushed_unasked() {
 
 #[test]
 fn a_worker_that_panics_gives_writers_an_error() {
-    for worker in ["skipstone-flush", "skipstone-compact"] {
-        for fatal in [Call::Create, Call::Sync, Call::Rename] {
-            let disk = SimDisk::new(Image::default());
-            let db = with_workers(&disk, small());
-            disk.fail_when(move |call, _| {
-                assert!(call != fatal || thread::current().name() != Some(worker), "on purpose");
-                None
-            });
-            let (written, error) = write_until_refused(&db);
-            assert!(matches!(error, Error::Poisoned { .. }), "{error}");
-            assert!(matches!(db.flush(), Err(Error::Poisoned { .. })));
-            drop(db);
-            assert_eq!(contents(&reopen(disk.image())).len(), written);
+    without_hanging(|| {
+        for worker in ["skipstone-flush", "skipstone-compact"] {
+            for fatal in [Call::Create, Call::Sync, Call::Rename] {
+                let disk = SimDisk::new(Image::default());
+                let db = with_workers(&disk, small());
+                disk.fail_when(move |call, _| {
+                    assert!(
+                        call != fatal || thread::current().name() != Some(worker),
+                        "on purpose"
+                    );
+                    None
+                });
+                let (written, error) = write_until_refused(&db);
+                assert!(matches!(error, Error::Poisoned { .. }), "{error}");
+                assert!(matches!(db.flush(), Err(Error::Poisoned { .. })));
+                drop(db);
+                assert_eq!(contents(&reopen(disk.image())).len(), written);
+            }
         }
-    }
+    });
 }
 
 #[test]
 fn a_failure_in_the_background_reaches_a_waiting_flush() {
-    let disk = SimDisk::new(Image::default());
-    let db = with_workers(&disk, small());
-    disk.fail_when(|call, path| (call == Call::Sync && is_table(path)).then_some(ErrorKind::Other));
-    db.put("key", "value").unwrap();
-    let error = db.flush().unwrap_err();
-    assert!(
-        matches!(&error, Error::Poisoned { cause, .. } if cause.contains("000001.sst")),
-        "{error}"
-    );
-    assert_eq!(db.get("key").unwrap().unwrap(), "value");
+    without_hanging(|| {
+        let disk = SimDisk::new(Image::default());
+        let db = with_workers(&disk, small());
+        disk.fail_when(|call, path| {
+            (call == Call::Sync && is_table(path)).then_some(ErrorKind::Other)
+        });
+        db.put("key", "value").unwrap();
+        let error = db.flush().unwrap_err();
+        assert!(
+            matches!(&error, Error::Poisoned { cause, .. } if cause.contains("000001.sst")),
+            "{error}"
+        );
+        assert_eq!(db.get("key").unwrap().unwrap(), "value");
+    });
 }

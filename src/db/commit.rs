@@ -62,3 +62,25 @@ impl Store {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::ErrorKind;
+
+    use crate::fs::sim::{Call, Image, SimDisk};
+    use crate::{Error, Options};
+
+    /// The other worker's commit may come before the one that failed has told anyone.
+    #[test]
+    fn no_commit_follows_one_whose_outcome_is_unknown() {
+        let disk = SimDisk::new(Image::default());
+        let db = Options::new().open_on(disk.fs(), "/store".as_ref()).unwrap();
+        let mut syncs = 0..;
+        disk.fail_when(move |call, _| {
+            let is_after_rename = call == Call::SyncFolder && syncs.next() == Some(1);
+            is_after_rename.then_some(ErrorKind::Other)
+        });
+        assert!(matches!(db.store().commit(false, |_| {}), Err(Error::Io { .. })));
+        assert!(matches!(db.store().commit(false, |_| {}), Err(Error::Poisoned { .. })));
+    }
+}

@@ -32,12 +32,12 @@ impl LogFile {
         // The marks are read before the length, so that they never pass it on a log being written.
         let file = folder.open_path(path.clone(), ReadMode::Pread)?;
         let front = file.read_at(0, file.len().min(RECORDS_OFFSET as u64))?;
-        let marks = [0, 1].map(|slot| {
-            let mark = front.get(MARKS_OFFSET + slot * MARK_BYTES..)?.get(..MARK_BYTES)?;
-            Reader(unseal(mark)?).u64()
-        });
         let bytes = folder.open_path(path.clone(), ReadMode::Pread)?.read_all()?;
-        Ok(Self { path, bytes, marks: marks.map(Option::unwrap_or_default) })
+        Ok(Self { path, bytes, marks: decode_marks(&front) })
+    }
+
+    pub fn from_bytes(path: PathBuf, bytes: Vec<u8>) -> Self {
+        Self { path, marks: decode_marks(&bytes), bytes }
     }
 
     pub fn path(&self) -> &Path {
@@ -93,4 +93,12 @@ impl LogFile {
     pub fn damaged(&self, offset: usize, reason: &str) -> Error {
         Error::corruption(&self.path, offset as u64, reason)
     }
+}
+
+fn decode_marks(front: &[u8]) -> [u64; 2] {
+    let decode = |slot: usize| {
+        let mark = front.get(MARKS_OFFSET + slot * MARK_BYTES..)?.get(..MARK_BYTES)?;
+        Reader(unseal(mark)?).u64()
+    };
+    [0, 1].map(|slot| decode(slot).unwrap_or(0))
 }

@@ -1,5 +1,5 @@
 //! The format is a promise. `golden/v1` was written once, and every release must read it on every
-//! machine. A new format version adds a folder, and changes none.
+//! machine. A new format version adds a folder, and changes none. docs/format.md has the command.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -58,7 +58,8 @@ fn a_lost_manifest_costs_no_data() {
     let expected = contents(&Db::open(dir.path().join("old")).unwrap());
     fs::remove_file(dir.path().join("old/MANIFEST")).unwrap();
     let (code, report) = salvage(dir.path(), "old", "new");
-    assert!(code == 0 && report.contains("the file is missing\n  this cost no data"), "{report}");
+    let finding = "the file is missing\n  this cost no data, but the new store has the default";
+    assert!(code == 0 && report.contains(finding), "{report}");
     assert_eq!(contents(&Db::open(dir.path().join("new")).unwrap()), expected);
 }
 

@@ -25,6 +25,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         writeln!(out, "{}, offset {offset}: {reason}", path.display())?;
         match keys {
             Some(keys) => writeln!(out, "  may be lost, older or undeleted: {}", describe(keys))?,
+            None if path.ends_with("MANIFEST") => {
+                writeln!(out, "  this cost no data, but the new store has the default settings")?;
+            }
             None => writeln!(out, "  this cost no data")?,
         }
     }
@@ -35,9 +38,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn describe((start, end): &(Bound<Bytes>, Bound<Bytes>)) -> String {
     let side = |bound: &Bound<Bytes>, included, excluded| match bound {
-        Bound::Included(key) => format!(" {included} \"{}\"", key.escape_ascii()),
-        Bound::Excluded(key) => format!(" {excluded} \"{}\"", key.escape_ascii()),
+        Bound::Included(key) => format!(" {included} {}", quoted(key)),
+        Bound::Excluded(key) => format!(" {excluded} {}", quoted(key)),
         Bound::Unbounded => String::new(),
     };
     format!("any key{}{}", side(start, "from", "after"), side(end, "through", "before"))
+}
+
+fn quoted(key: &[u8]) -> String {
+    match str::from_utf8(key) {
+        Ok(text) => format!("{text:?}"),
+        Err(_) => format!("\"{}\"", key.escape_ascii()),
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::report::{ANY_KEY, Findings};
 use crate::entry::Sequence;
 use crate::error::{Error, Result};
-use crate::fs::{FileName, Folder};
+use crate::fs::{FileName, Folder, ReadMode};
 use crate::iter::{Cursor, Direction};
 use crate::key::KeySpan;
 use crate::memtable::{Memtable, MemtableCursor};
@@ -39,7 +39,7 @@ pub(super) fn read(
             _ => {}
         }
         expected = Some(number.saturating_add(1));
-        let log = match LogFile::read(folder, path(number)) {
+        let log = match read_past_bad_sectors(folder, name, findings) {
             Ok(log) => log,
             Err(error) => {
                 lose(error)?;
@@ -57,9 +57,8 @@ pub(super) fn read(
                 }
             }
             Err(error) => {
-                // With the header went the mark, which alone could tell how long the log was.
-                let was_cut = log.bytes().len() < RECORDS_OFFSET;
-                findings.note(error, was_cut.then_some(ANY_KEY))?;
+                // Only a mark can tell how long the log was.
+                findings.note(error, (log.marked_len() == 0).then_some(ANY_KEY))?;
                 last_sequence = last_sequence.max(AFTER_ALL);
             }
         }
@@ -68,7 +67,9 @@ pub(super) fn read(
         let mut end = RECORDS_OFFSET;
         while let Some(record) = (end..log.bytes().len()).find_map(|offset| log.record_at(offset)) {
             if record.offset > end {
-                lose(log.damaged(end, "a record is unreadable"))?;
+                let reason =
+                    format!("the records from here to offset {} are unreadable", record.offset);
+                lose(log.damaged(end, &reason))?;
             }
             last_sequence = memtable.insert(record.writes, last_sequence + 1);
             end = record.end();
@@ -91,4 +92,21 @@ pub(super) fn read(
         missing(manifest.first_log)?;
     }
     Ok(cursors)
+}
+
+/// A page that the device can't read comes as zeros, and so costs only the records that touch it.
+fn read_past_bad_sectors(folder: &Folder, name: FileName, findings: &Findings) -> Result<LogFile> {
+    const PAGE_BYTES: usize = 4096;
+    let file = folder.open(name, ReadMode::Pread)?;
+    let (mut bytes, mut first_error) = (vec![0; file.len() as usize], None);
+    for (offset, page) in (0..).step_by(PAGE_BYTES).zip(bytes.chunks_mut(PAGE_BYTES)) {
+        match file.read_at(offset, page.len() as u64) {
+            Ok(read) => page.copy_from_slice(&read),
+            Err(error) => _ = first_error.get_or_insert(error),
+        }
+    }
+    if let Some(error) = first_error {
+        findings.note(error, Some(ANY_KEY))?;
+    }
+    Ok(LogFile::from_bytes(file.path().into(), bytes))
 }
