@@ -13,4 +13,6 @@ mod look;
 mod salvage;
 
 pub use look::{Entry, Span, Table, layout, memtable, tables};
+#[cfg(any(test, feature = "internals"))]
+pub(crate) use salvage::salvage_on;
 pub use salvage::{Damage, Salvaged, salvage};
