@@ -209,12 +209,15 @@ fn section_note(table: &Table, section: &Section) -> Result<String> {
         footer::BLOOM => {
             let malformed = || table.file.damaged(section.offset, "the filter is malformed");
             let shape = LineBloom::decode(&contents).ok_or_else(malformed)?.shape();
+            let percent = match 100.0 * shape.rate(about.filter_items) {
+                ..0.01 => "under 0.01".into(),
+                percent => format!("{percent:.2}"),
+            };
             format!(
-                "Bloom: {} bits, {}, {}; {:.2}% false positives",
+                "Bloom: {} bits, {}, {}; {percent}% false positives",
                 8 * shape.bytes(),
                 counted(about.filter_items, "item", "items"),
                 counted(shape.probes.into(), "probe", "probes"),
-                100.0 * shape.rate(about.filter_items)
             )
         }
         footer::RIBBON_PLANE => "one Ribbon plane, which halves the false positives".into(),

@@ -1,0 +1,357 @@
+//! `skipstone tour`'s server and `skipstone inspect`. The page is played in `tests/browser`.
+#![cfg(feature = "cli")]
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+use skipstone::inspect::layout;
+use skipstone::{Compaction, Compression, Db, Error, FilterPolicy, MAX_KEY_BYTES, Options};
+use tempfile::TempDir;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_skipstone");
+
+struct Tour {
+    child: Child,
+    host: String,
+    /// Where it makes its practice stores.
+    temporary: TempDir,
+}
+
+impl Tour {
+    fn start(own: Option<&Path>) -> Self {
+        let temporary = TempDir::new().unwrap();
+        let mut command = Command::new(BINARY);
+        command.arg("tour").args(own).envs(["TMPDIR", "TMP"].map(|name| (name, temporary.path())));
+        let child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut tour = Self { child, host: String::new(), temporary };
+        let mut line = String::new();
+        BufReader::new(tour.child.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        tour.host = line.split('/').nth(2).expect(&line).into();
+        assert!(tour.host.starts_with("127.0.0.1:"), "{line}");
+        tour
+    }
+
+    /// The status, and all that follows it. Each of `headers` ends its own line.
+    fn send(&self, request: &str, headers: &str, body: &str) -> (u16, String) {
+        let mut socket = TcpStream::connect(&self.host).unwrap();
+        let about = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
+        let request = format!("{request} HTTP/1.0\r\n{headers}{about}\r\n\r\n{body}");
+        socket.write_all(request.as_bytes()).unwrap();
+        let mut response = String::new();
+        socket.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response)
+    }
+
+    fn post(&self, route: &str, body: Value) -> Result<Value, String> {
+        let headers = format!("Host: {0}\r\nOrigin: http://{0}\r\n", self.host);
+        let (status, all) = self.send(&format!("POST /api/{route}"), &headers, &body.to_string());
+        let body = all.split_once("\r\n\r\n").unwrap().1;
+        if status == 200 { Ok(serde_json::from_str(body).unwrap()) } else { Err(body.into()) }
+    }
+
+    fn act(&self, scene: &str, action: Value) -> Value {
+        self.post(&format!("store/{scene}"), action).unwrap()
+    }
+
+    #[track_caller]
+    fn refuses(&self, route: &str, body: Value, cause: &str) {
+        let error = self.post(route, body).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+
+    fn practice_stores(&self) -> usize {
+        fs::read_dir(&self.temporary).unwrap().count()
+    }
+}
+
+impl Drop for Tour {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+/// The exit status, and stdout followed by stderr.
+fn run(command: &str, path: &Path, flags: &[&str]) -> (i32, String) {
+    let output = Command::new(BINARY).arg(command).arg(path).args(flags).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), text)
+}
+
+#[track_caller]
+fn assert_says((status, text): (i32, String), expected_status: i32, part: &str) {
+    assert!(status == expected_status && text.contains(part), "status {status}: {text}");
+}
+
+/// Three overlapping tables of 300 keys, and a log with a put and a delete.
+fn store(options: Options) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let db = options.compaction(Compaction::Off).open(&folder).unwrap();
+    for table in 0..3 {
+        for key in (table..900).step_by(3) {
+            db.put(format!("key{key:03}"), "some value").unwrap();
+        }
+        db.flush().unwrap();
+    }
+    db.put(b"\xff\x00", "").and_then(|()| db.delete("a\n\x1b[2J")).unwrap();
+    folder
+}
+
+fn files(folder: impl AsRef<Path>) -> Vec<(PathBuf, Vec<u8>)> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> = paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect();
+    files.sort();
+    files
+}
+
+#[test]
+fn each_file_of_the_page_is_served_under_a_content_policy() {
+    let tour = Tour::start(None);
+    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/bin/skipstone/tour/page");
+    for (path, bytes) in files(page) {
+        let name = path.file_name().unwrap().to_str().unwrap().replace("index.html", "");
+        let (status, response) = tour.send(&format!("GET /{name}"), "Host: localhost\r\n", "");
+        assert!(status == 200 && response.as_bytes().ends_with(&bytes), "{name}");
+        assert!(response.contains("content-security-policy: default-src 'self'"), "{name}");
+    }
+}
+
+#[test]
+fn a_foreign_host_or_origin_is_refused_before_anything_is_done() {
+    let tour = Tour::start(None);
+    let host = &tour.host;
+    for headers in [
+        String::new(),
+        "Host: example.test\r\n".into(),
+        "Host: localhost.example.test\r\n".into(),
+        "Host: localhost:80@example.test\r\n".into(),
+        "Host: example.test\r\nOrigin: http://example.test\r\n".into(),
+        format!("Host: {host}\r\nOrigin: http://example.test\r\n"),
+        format!("Host: {host}\r\nOrigin: http://{host}.example.test\r\n"),
+        format!("Host: {host}\r\nOrigin: http://127.0.0.1:1\r\n"),
+        format!("Host: {host}\r\nOrigin: null\r\n"),
+    ] {
+        for (request, body) in [("GET /", ""), ("POST /api/store/write", r#"{"do":"look"}"#)] {
+            assert_eq!(tour.send(request, &headers, body).0, 403, "{request}: {headers}");
+        }
+    }
+    assert_eq!(tour.practice_stores(), 0);
+    let tunnel = "Host: localhost:9000\r\nOrigin: http://localhost:9000\r\n";
+    assert_eq!(tour.send("POST /api/store/write", tunnel, r#"{"do":"look"}"#).0, 200);
+}
+
+#[test]
+fn what_a_page_can_store_or_ask_for_is_bounded() {
+    let tour = Tour::start(None);
+    let put = |key: String| json!({ "do": "put", "key": key });
+    tour.act("write", put("k".repeat(100)));
+    tour.refuses("store/write", put("k".repeat(101)), "keys of up to 100 bytes");
+    tour.refuses("store/write", put("k".repeat(7 * MAX_KEY_BYTES)), "length limit");
+    tour.refuses("store/another", put("k".into()), "unknown variant");
+
+    let flood = json!({ "do": "fill", "count": u16::MAX });
+    tour.refuses("store/write", flood.clone(), "has 40 runs");
+    tour.refuses("store/delete", flood, "has had its 2000 writes");
+    tour.refuses("store/delete", json!({ "do": "delete", "key": "k" }), "has had its 2000 writes");
+    let stores = fs::read_dir(&tour.temporary).unwrap().map(|store| store.unwrap().path());
+    assert!(stores.flat_map(files).map(|(_, bytes)| bytes.len()).sum::<usize>() < 1 << 20);
+    assert_eq!(tour.act("write", json!({ "do": "reset" }))["open"]["runs"], 0);
+    assert_eq!(tour.practice_stores(), 2);
+
+    tour.refuses("filter", json!({ "added": vec!["ada"; 101], "asked": [] }), "100 names");
+    tour.refuses("rates", json!({ "bits": 0, "items": 1 }), "bits must be");
+    tour.refuses("rates", json!({ "bits": 64, "items": u64::MAX }), "items must be");
+    for file in ["MANIFEST", "../000001.sst"] {
+        tour.refuses("store/delete", json!({ "do": "layout", "file": file }), "no such table");
+    }
+}
+
+#[test]
+fn a_closed_store_says_so_until_it_is_reopened() {
+    let tour = Tour::start(None);
+    let before = tour.act("recover", json!({ "do": "look" }));
+    assert_eq!(tour.act("recover", json!({ "do": "close" }))["open"], Value::Null);
+    tour.refuses("store/recover", json!({ "do": "get", "key": "oslo" }), "closed");
+    let after = tour.act("recover", json!({ "do": "open" }));
+    assert_eq!(after["open"]["memtable"].as_array().unwrap().len(), 4);
+    assert_eq!(after["open"]["memtable"], before["open"]["memtable"]);
+}
+
+#[test]
+fn the_tally_is_the_engines_own_counters() {
+    let folder = store(Options::new().filter(FilterPolicy::bloom(2.0)));
+    let tour = Tour::start(Some(folder.path()));
+    let open = |filters| Options::new().read_only(true).use_filters(filters).open(&folder).unwrap();
+    let (on, off) = (open(true), open(false));
+    let mut tally = Value::Null;
+    for key in (0..1000).step_by(37).flat_map(|at| [format!("key{at:03}"), format!("key{at}x")]) {
+        let shown = tour.act("read", json!({ "do": "get", "key": key }));
+        assert_eq!(shown["result"]["found"], on.contains_key(&key).unwrap());
+        off.contains_key(&key).unwrap();
+        tally = shown["tally"].clone();
+    }
+    let (on, off) = (on.stats(), off.stats());
+    assert!(on.false_positives > 0 && on.range_skips > 0);
+    let counted = json!({
+        "lookups": on.gets, "saved": on.filter_skips,
+        "reads_on": on.block_reads, "reads_off": off.block_reads,
+    });
+    assert_eq!(tally, counted);
+}
+
+#[test]
+fn the_users_store_is_never_changed() {
+    let folder = store(Options::new());
+    let before = files(&folder);
+    let tour = Tour::start(Some(folder.path()));
+    let action = |verb| json!({ "do": verb, "key": "key001", "count": 1, "file": "000001.sst" });
+    for scene in ["read", "hunt", "sandbox"] {
+        for verb in ["put", "delete", "fill", "flush", "compact", "close", "open"] {
+            tour.refuses(&format!("store/{scene}"), action(verb), "read-only");
+        }
+        for verb in ["look", "layout", "get", "miss", "hunt", "reset"] {
+            assert_eq!(tour.act(scene, action(verb))["own"], folder.path().to_str().unwrap());
+        }
+    }
+    assert_eq!(tour.act("read", json!({ "do": "get", "key": [255, 0] }))["result"]["found"], true);
+    tour.act("read", json!({ "do": "get", "key": "\u{1}".repeat(MAX_KEY_BYTES) }));
+    assert_eq!(tour.act("write", action("put"))["own"], Value::Null);
+    assert!(matches!(Db::open(&folder), Err(Error::Locked { .. })));
+    drop(tour);
+    assert!(files(&folder) == before);
+}
+
+#[test]
+fn a_search_for_a_false_positive_ends_when_there_is_none() {
+    for (filter, cause) in
+        [(FilterPolicy::none(), "has no filters"), (FilterPolicy::bloom(64.0), "bits to spare")]
+    {
+        let folder = store(Options::new().filter(filter));
+        let tour = Tour::start(Some(folder.path()));
+        tour.refuses("store/hunt", json!({ "do": "hunt" }), cause);
+        tour.refuses("store/write", json!({ "do": "hunt" }), "no table yet");
+    }
+}
+
+#[test]
+fn a_missing_or_locked_store_or_a_taken_port_is_an_error() {
+    let folder = TempDir::new().unwrap();
+    assert_says(run("tour", &folder.path().join("missing"), &[]), 2, "missing");
+    assert_says(run("tour", folder.path(), &[]), 2, "the folder is empty");
+    assert!(files(&folder).is_empty());
+    let db = Db::open(&folder).unwrap();
+    assert_says(run("tour", folder.path(), &[]), 2, "is open");
+    drop(db);
+    let tour = Tour::start(None);
+    let port = tour.host.split_once(':').unwrap().1;
+    assert_says(run("tour", folder.path(), &["--port", port]), 2, "try another --port");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_leaves_no_folder_behind_even_in_the_middle_of_an_action() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let mut tour = Tour::start(None);
+        tour.act("write", json!({ "do": "look" }));
+        let mut waiting = TcpStream::connect(&tour.host).unwrap();
+        let body = r#"{"do":"fill","count":100}"#;
+        let about = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
+        let request = "POST /api/store/tiered HTTP/1.1\r\nHost: localhost";
+        write!(waiting, "{request}\r\n{about}\r\n\r\n{body}").unwrap();
+        let has_begun = (0..60_000).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            tour.practice_stores() == 2
+        });
+        assert!(has_begun);
+        kill_process(Pid::from_child(&tour.child), signal).unwrap();
+        assert!(tour.child.wait().unwrap().success());
+        assert_eq!(tour.practice_stores(), 0);
+    }
+}
+
+#[test]
+fn a_layout_covers_its_file_exactly_whatever_the_files_name() {
+    for options in [
+        Options::new(),
+        Options::new().filter(FilterPolicy::none()),
+        Options::new().filter(FilterPolicy::elastic(10.0)).compression(Compression::Lz4),
+    ] {
+        let folder = store(options);
+        for (path, bytes) in files(&folder) {
+            let spans = layout(&path).unwrap();
+            let end = spans.iter().fold(0, |end, span| {
+                assert!(span.offset == end && span.bytes > 0 && !span.damaged, "{span:?}");
+                assert_ne!(span.label, "gap");
+                end + span.bytes
+            });
+            assert_eq!(end, bytes.len() as u64);
+            fs::write(folder.path().join("copy"), bytes).unwrap();
+            assert_eq!(layout(folder.path().join("copy")).unwrap(), spans);
+        }
+    }
+}
+
+#[test]
+fn inspect_escapes_keys_and_reads_a_store_that_is_open() {
+    let folder = store(Options::new());
+    let db = Db::open(&folder).unwrap();
+    db.put(format!("a{}", "é".repeat(40)), "").unwrap();
+    let cut = format!("#903 put \"a{}\"...\n", "é".repeat(23));
+    for line in [r#"#901 put "\xff\x00""#, r#"#902 delete "a\n\u{1b}[2J""#, &cut] {
+        assert_says(run("inspect", &folder.path().join("000004.wal"), &[]), 0, line);
+    }
+}
+
+#[test]
+fn a_flipped_bit_or_a_cut_is_shown_where_it_is() {
+    let folder = TempDir::new().unwrap();
+    let db = Db::open(&folder).unwrap();
+    db.put("oslo", "NO").and_then(|()| db.flush()).and_then(|()| db.put("bern", "CH")).unwrap();
+    drop(db);
+    for (path, sound) in files(&folder) {
+        let sound_spans = layout(&path).unwrap();
+        for at in 0..sound.len() {
+            let mut flipped = sound.clone();
+            flipped[at] ^= 1 << (at % 8);
+            for (bytes, is_cut) in [(&flipped[..], false), (&sound[..at], true)] {
+                fs::write(&path, bytes).unwrap();
+                let spans = match layout(&path) {
+                    Err(Error::Corruption { .. }) => continue,
+                    spans => spans.unwrap(),
+                };
+                let span = spans.iter().rfind(|span| span.offset <= at as u64).unwrap();
+                // A crash may tear a sync mark, so that alone is no damage.
+                let is_torn_mark = !is_cut && span.note.starts_with("unreadable");
+                assert!(span.damaged || is_torn_mark, "{path:?} at {at}: {span:?}");
+                assert_ne!(spans, sound_spans);
+            }
+        }
+    }
+}
+
+#[test]
+fn inspects_exit_status_tells_sound_from_damaged_from_unreadable() {
+    let folder = store(Options::new());
+    let inspect = |name: &str| run("inspect", &folder.path().join(name), &[]);
+    let edit = |name: &str, change: fn(&mut Vec<u8>)| {
+        let mut bytes = fs::read(folder.path().join(name)).unwrap_or_default();
+        change(&mut bytes);
+        fs::write(folder.path().join(name), bytes).unwrap();
+        inspect(name)
+    };
+    assert_says(inspect("000001.sst"), 0, r#"300 keys (0 deleted), "key000" to "key897""#);
+    assert_says(edit("000004.wal", |log| log.extend(b"torn")), 0, "4  torn tail");
+    assert_says(edit("000004.wal", |log| log[70] ^= 1), 1, "record      DAMAGED");
+    assert_says(edit("000001.sst", |table| table[50] ^= 1), 1, "data block  DAMAGED");
+    assert_says(edit("000002.sst", |table| table.truncate(5000)), 2, "000002.sst is damaged");
+    assert_says(edit("MANIFEST", Vec::clear), 2, "MANIFEST is damaged");
+    assert_says(edit("notes.txt", |text| text.extend(b"hello")), 2, "not a Skipstone table");
+    assert_says(inspect("000009.sst"), 2, "cannot open");
+    assert_says(inspect(""), 2, "is a folder");
+}
