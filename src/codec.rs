@@ -105,19 +105,32 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     pub fn varint(&mut self) -> Option<u64> {
-        let mut value = u64::from(self.u8()?);
-        if value < 0x80 {
-            return Some(value);
+        match *self.0 {
+            [byte @ ..0x80, ..] => self.take(1).and(Some(byte.into())),
+            _ => self.long_varint(),
         }
-        value &= 0x7f;
-        let mut shift = 7;
-        while shift < u64::BITS {
+    }
+
+    /// Sequences of mixed lengths would defeat the branch predictor, so up to four bytes are decoded
+    /// without a branch on their number.
+    #[inline(always)]
+    fn long_varint(&mut self) -> Option<u64> {
+        if let Some(&bytes) = self.0.first_chunk() {
+            let word = u32::from_le_bytes(bytes);
+            let last_bytes = !word & 0x8080_8080;
+            if last_bytes != 0 {
+                self.take(last_bytes.trailing_zeros() as usize / 8 + 1)?;
+                let word = word & (last_bytes ^ (last_bytes - 1));
+                return Some((0..4).map(|at| u64::from((word >> at) & (0x7f << (7 * at)))).sum());
+            }
+        }
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
             let byte = self.u8()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
                 return Some(value);
             }
-            shift += 7;
         }
         None
     }

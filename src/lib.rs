@@ -2,6 +2,7 @@
 
 mod codec;
 mod counters;
+mod cpu;
 mod entry;
 mod error;
 mod key;

@@ -8,9 +8,9 @@ use super::{NewTables, Task};
 use crate::entry::Sequence;
 use crate::error::Result;
 use crate::iter::{Cursor, Direction, Merge, Survivors};
-use crate::key::{self, KeySpan};
+use crate::key;
 use crate::table::Purpose;
-use crate::version::{RunCursor, Version};
+use crate::version::Version;
 
 /// A merge looks this often whether to give up, so a small one always finishes.
 const ENTRIES_BETWEEN_CHECKS: u64 = 4096;
@@ -23,22 +23,14 @@ pub(crate) fn merge_tables(
     output: &mut NewTables,
     give_up: &AtomicBool,
 ) -> Result<bool> {
-    let (all, forward) = (KeySpan::default(), Direction::Forward);
-    let mut cursors: Vec<Box<dyn Cursor>> = Vec::new();
-    for input in task.inputs.iter().filter(|(_, tables)| !tables.is_empty()) {
-        cursors.push(Box::new(RunCursor::new(
-            version,
-            input.clone(),
-            &all,
-            forward,
-            Purpose::Merge,
-        )?));
-    }
+    let (all, forward) = (Arc::default(), Direction::Forward);
+    let open = |input| Cursor::new(version.scan(input, &all, forward, Purpose::Merge));
+    let cursors = task.inputs.iter().cloned().map(open).collect::<Result<_>>()?;
     let mut entries = Merge::new(cursors, forward);
     let mut survivors = Survivors::new(snapshots);
     let older_runs = &version.runs[task.target() + 1..];
     let mut count = 0;
-    while let Some(entry) = entries.entry() {
+    while let Some(entry) = entries.first().and_then(Cursor::entry) {
         let may_hide_older = || {
             older_runs.iter().any(|run| run.table_for(entry.key, key::head(entry.key)).is_some())
         };

@@ -9,9 +9,7 @@ use crate::compaction::TableMaker;
 use crate::entry::Sequence;
 use crate::error::{Error, Result};
 use crate::fs::{FileName, Folder, ReadMode};
-use crate::iter::{Cursor, Direction};
-use crate::key::KeySpan;
-use crate::memtable::MemtableCursor;
+use crate::memtable::MemtableScan;
 use crate::table::TableHome;
 use crate::version::{Manifest, Run, Settings};
 
@@ -41,12 +39,9 @@ impl Db {
             }
             let mut runs = Vec::new();
             for memtable in &view.memtables {
-                let (all, mut output) = (KeySpan::default(), maker.start(None));
-                let mut entries =
-                    MemtableCursor::new(memtable.clone(), &all, Direction::Forward, sequence);
-                while let Some(entry) = entries.entry() {
-                    output.add(entry)?;
-                    entries.advance()?;
+                let mut output = maker.start(None);
+                for chunk in MemtableScan::all(memtable.clone(), sequence) {
+                    chunk?.entries().try_for_each(|entry| output.add(entry))?;
                 }
                 runs.push(Run { is_merged: false, tables: output.finish()? });
             }

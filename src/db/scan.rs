@@ -17,9 +17,9 @@ use crate::filter::hash::prefix_hash;
 use crate::filter::policy::PrefixRule;
 use crate::iter::{Cursor, Direction, Merge, Visible};
 use crate::key::KeySpan;
-use crate::memtable::MemtableCursor;
+use crate::memtable::MemtableScan;
 use crate::table::Purpose;
-use crate::version::{LiveTable, RunCursor};
+use crate::version::LiveTable;
 
 impl Db {
     /// Every key and value, in the order of the keys' bytes, as they are now.
@@ -76,6 +76,9 @@ impl Db {
 /// Keys and values in order, from either end, as they were when it was made. It ends after an error.
 ///
 /// While it lives, the store stays open, and the memtables and table files of that moment are kept.
+///
+/// Neighbouring keys share a buffer, as do neighbouring values, of about 4 KiB. To keep a few items
+/// of a long scan without their neighbours, copy them.
 #[must_use = "an iterator reads nothing until it is advanced"]
 pub struct Iter {
     /// Each end is opened when it is first asked for.
@@ -90,7 +93,7 @@ pub struct Iter {
 struct Sources {
     view: Arc<View>,
     sequence: Sequence,
-    span: KeySpan,
+    span: Arc<KeySpan>,
     runs: Vec<ChosenRun>,
 }
 
@@ -134,7 +137,7 @@ impl Iter {
         counters.add(Counter::ScanRangeSkips, range_skips);
         counters.add(Counter::ScanFilterSkips, filter_skips);
         let is_done = span.ends_before(&span.start);
-        let sources = Sources { view: Guard::into_inner(view), sequence, span, runs };
+        let sources = Sources { view: Guard::into_inner(view), sequence, span: span.into(), runs };
         Self { front: None, back: None, sources, is_done, db: db.clone() }
     }
 
@@ -158,10 +161,13 @@ impl Iter {
             Some(open) => open,
             None => this.insert(self.sources.open(direction, other.is_none().then_some(&self.db))?),
         };
-        let (span, met) = (&self.sources.span, other.as_ref().and_then(Visible::last_key));
-        this.next(|key| match direction {
-            Direction::Forward => span.ends_before(key) || met.is_some_and(|met| key >= met),
-            Direction::Backward => span.starts_after(key) || met.is_some_and(|met| key <= met),
+        // What the other end has not reached yet is all that is left for this one.
+        let limit = other.as_ref().map(Visible::upcoming_key);
+        this.next(|key| match (limit, direction) {
+            (None, _) => false,
+            (Some(None), _) => true,
+            (Some(Some(limit)), Direction::Forward) => key > limit,
+            (Some(Some(limit)), Direction::Backward) => key < limit,
         })
     }
 }
@@ -170,28 +176,22 @@ impl Sources {
     /// Opens one end. The runs that it reads are counted for `db`, which the second end leaves out.
     fn open(&self, direction: Direction, db: Option<&Db>) -> Result<Visible> {
         let Self { view, sequence, span, runs } = self;
-        let mut cursors: Vec<Box<dyn Cursor>> =
-            Vec::with_capacity(view.memtables.len() + runs.len());
+        let scan = |chosen: &ChosenRun| {
+            view.version.scan((chosen.run, chosen.tables.clone()), span, direction, Purpose::Scan)
+        };
+        // All are started before any is read, so that their waits for memory overlap.
+        let scans: Vec<_> = runs.iter().map(scan).collect();
+        let mut cursors = Vec::with_capacity(view.memtables.len() + runs.len());
         for memtable in view.memtables.iter().filter(|memtable| !memtable.is_empty()) {
-            cursors.push(Box::new(MemtableCursor::new(
-                memtable.clone(),
-                span,
-                direction,
-                *sequence,
-            )));
+            let scan =
+                MemtableScan::new(memtable.clone(), KeySpan::clone(span), direction, *sequence);
+            cursors.push(Cursor::new(scan)?);
         }
         let mut false_positives = 0;
-        for chosen in runs {
-            let tables = (chosen.run, chosen.tables.clone());
-            let cursor = RunCursor::new(&view.version, tables, span, direction, Purpose::Scan)?;
-            if cursor
-                .entry()
-                .is_some_and(|first| !span.starts_after(first.key) && !span.ends_before(first.key))
-            {
-                cursors.push(Box::new(cursor));
-            } else {
-                false_positives += u64::from(chosen.asked_filter);
-            }
+        for (chosen, scan) in runs.iter().zip(scans) {
+            let cursor = Cursor::new(scan)?;
+            false_positives += u64::from(chosen.asked_filter && cursor.key().is_none());
+            cursors.push(cursor);
         }
         if let Some(counters) = db.map(|db| db.store().counters().local()) {
             counters.add(Counter::ScanRunsRead, runs.len() as u64);
@@ -224,12 +224,14 @@ impl PrefixProbe<'_> {
 impl Iterator for Iter {
     type Item = Result<(Bytes, Bytes)>;
 
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.step(Direction::Forward)
     }
 }
 
 impl DoubleEndedIterator for Iter {
+    #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         self.step(Direction::Backward)
     }

@@ -17,8 +17,8 @@ use std::sync::Arc;
 use bytes::BufMut;
 
 use super::hash::{reduce, remix};
-use super::simd;
 use crate::codec::Reader;
+use crate::cpu::prefetch;
 
 /// Enough for one false positive in a million.
 pub(crate) const STORED_PLANES: usize = 20;
@@ -122,8 +122,8 @@ impl Ribbon {
     #[inline]
     pub fn prefetch(&self, hash: u64) {
         let (low, high) = self.groups(Equation::new(hash, self.seed, self.words_per_plane).start);
-        simd::prefetch(&low[0]);
-        simd::prefetch(&high[0]);
+        prefetch(&low[..1]);
+        prefetch(&high[..1]);
     }
 
     /// The words of all planes in which a window begins, and those in which it ends.

@@ -44,15 +44,3 @@ fn all_set_avx2(line: &Line, hash: u32, multipliers: &[u32; 16], probes: u8) -> 
     let set = if probes <= 8 { probe(first) } else { probe(first) | probe(second) << 8 };
     set.trailing_ones() >= probes.into()
 }
-
-/// Starts loading `value` into the processor's cache.
-#[inline]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(crate) fn prefetch<T>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has this instruction, and it can't fault.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
-    }
-}

@@ -232,6 +232,11 @@ impl FileReader {
         self.file.read_ahead(offset, len.min(self.len.saturating_sub(offset)) as usize);
     }
 
+    #[inline]
+    pub fn prefetch(&self, offset: u64, len: u64) {
+        self.file.prefetch(offset, len as usize);
+    }
+
     #[cold]
     pub fn damaged(&self, offset: u64, reason: &str) -> Error {
         Error::corruption(&self.path, offset, reason)

@@ -67,4 +67,6 @@ pub(crate) trait ReadFile: Send + Sync {
     fn read_at(&self, offset: u64, len: usize) -> io::Result<Cow<'_, [u8]>>;
     /// A hint that these bytes will soon be read.
     fn read_ahead(&self, _offset: u64, _len: usize) {}
+    /// A hint that they are about to be read, which matters if they are mapped.
+    fn prefetch(&self, _offset: u64, _len: usize) {}
 }

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use memmap2::Mmap;
 
 use super::{Fs, Lock, ReadFile, ReadMode, WriteFile};
+use crate::cpu;
 
 /// Made only where a folder can't itself be locked.
 pub(super) const LOCK_FILE: &str = "LOCK";
@@ -121,6 +122,11 @@ impl ReadFile for Mapped {
 
     fn read_ahead(&self, offset: u64, len: usize) {
         os::advise_soon(&self.0, offset as usize, len);
+    }
+
+    fn prefetch(&self, offset: u64, len: usize) {
+        let bytes = self.0.get(offset as usize..).and_then(|rest| rest.get(..len));
+        cpu::prefetch(bytes.unwrap_or_default());
     }
 }
 

@@ -1,15 +1,16 @@
-//! Walking entries in key order: the cursor trait, merging, and which versions count.
+//! Walking entries in key order: chunks of them, a cursor, merging, and which versions count.
 
+mod chunk;
+mod cursor;
 mod merge;
 mod survivors;
 mod visible;
 
+pub(crate) use chunk::{Chunk, Slot};
+pub(crate) use cursor::{Chunks, Cursor};
 pub(crate) use merge::Merge;
 pub(crate) use survivors::Survivors;
 pub(crate) use visible::Visible;
-
-use crate::entry::Entry;
-use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -26,13 +27,4 @@ impl Direction {
             Self::Backward => items.next_back(),
         }
     }
-}
-
-/// A position among sorted entries. A cursor is made at its first entry, and only ever moves in the
-/// direction that it was made with. Going forward, a key's versions come newest first.
-pub(crate) trait Cursor: Send + Sync {
-    /// `None` past the end.
-    fn entry(&self) -> Option<Entry<'_>>;
-    /// After an error the cursor must not be used.
-    fn advance(&mut self) -> Result<()>;
 }

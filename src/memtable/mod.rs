@@ -4,14 +4,14 @@
 //! One thread at a time may insert. The lock is held only to move bytes in memory, and a small
 //! Bloom filter spares most look-ups from taking it at all.
 
-mod cursor;
+mod scan;
 mod tree;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-pub(crate) use cursor::MemtableCursor;
 use parking_lot::RwLock;
+pub(crate) use scan::MemtableScan;
 use tree::Tree;
 
 use crate::entry::{Entry, Sequence, Write};
@@ -80,7 +80,8 @@ impl Memtable {
             return None;
         }
         let tree = self.tree.read();
-        tree.entry(tree.seek(key, sequence)).filter(|entry| entry.key == key).map(read)
+        let (entry, _) = tree.step(tree.seek(key, sequence))?;
+        (entry.key == key).then(|| read(entry))
     }
 
     /// Visits every entry in order. It locks the writer out, so it suits a memtable that is full.

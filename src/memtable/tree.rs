@@ -4,8 +4,9 @@
 //! key's head, so that a search seldom has to look in the arena.
 
 use crate::codec::Reader;
+use crate::cpu::prefetch;
 use crate::entry::{Entry, Sequence};
-use crate::key;
+use crate::key::{self, common_prefix_len};
 
 /// Small enough that making room in a leaf is quick, large enough that the root stays in cache.
 const LEAF_SLOTS: usize = 256;
@@ -13,26 +14,84 @@ const LEAF_SLOTS: usize = 256;
 const GROWTH_SLOTS: usize = 32;
 /// A head and an offset, with their share of unused slots and of the root.
 pub(super) const SLOT_BYTES: usize = 16;
+/// A node's heads are worked out again once half of each is the same in all.
+const WASTED_HEAD_BYTES: usize = 4;
+/// Neighbours in key order lie far apart in the arena, so a walk asks for entries this far ahead.
+const SLOTS_AHEAD: usize = 4;
+
+struct Arena(Vec<u8>);
+
+impl Arena {
+    #[inline]
+    fn entry(&self, offset: u32) -> Entry<'_> {
+        Entry::decode(&mut Reader(&self.0[offset as usize..])).expect("insert encoded it")
+    }
+
+    /// Starts loading an entry, or the front of a long one.
+    #[inline]
+    fn prefetch(&self, offset: u32) {
+        let rest = &self.0[offset as usize..];
+        prefetch(&rest[..rest.len().min(128)]);
+    }
+}
 
 #[derive(Default)]
 struct Node {
+    /// All the node's keys start with this. Their heads are taken after it, so that they differ
+    /// even among keys such as URLs.
+    prefix: Box<[u8]>,
     heads: Vec<u64>,
     offsets: Vec<u32>,
 }
 
 impl Node {
-    fn insert(&mut self, slot: usize, head: u64, offset: u32) {
-        self.heads.insert(slot, head);
-        self.offsets.insert(slot, offset);
+    #[inline]
+    fn count_before(&self, arena: &Arena, key: &[u8], sequence: Sequence) -> usize {
+        let skip = common_prefix_len(&self.prefix, key);
+        if skip < self.prefix.len() {
+            return if *key < *self.prefix { 0 } else { self.offsets.len() };
+        }
+        key::count_before(&self.heads, key::head(&key[skip..]), |slot| {
+            let entry = arena.entry(self.offsets[slot]);
+            (entry.key, sequence) < (key, entry.sequence)
+        })
     }
 
-    fn split_in_half(&mut self) -> Self {
+    fn insert(&mut self, arena: &Arena, slot: usize, offset: u32) {
+        let key = arena.entry(offset).key;
+        let skip = common_prefix_len(&self.prefix, key);
+        self.offsets.insert(slot, offset);
+        self.heads.insert(slot, key::head(&key[skip..]));
+        if skip < self.prefix.len() {
+            self.set_prefix(arena, &key[..skip]);
+        }
+    }
+
+    fn split_in_half(&mut self, arena: &Arena) -> Self {
         let half = self.heads.len() / 2;
-        let upper =
-            Self { heads: self.heads.split_off(half), offsets: self.offsets.split_off(half) };
+        let (heads, offsets) = (self.heads.split_off(half), self.offsets.split_off(half));
+        let mut upper = Self { prefix: self.prefix.clone(), heads, offsets };
         self.heads.shrink_to_fit();
         self.offsets.shrink_to_fit();
+        self.lengthen_prefix(arena);
+        upper.lengthen_prefix(arena);
         upper
+    }
+
+    fn lengthen_prefix(&mut self, arena: &Arena) {
+        let ends = [0, self.offsets.len() - 1];
+        let [first, last] = ends.map(|slot| arena.entry(self.offsets[slot]).key);
+        let common = common_prefix_len(first, last);
+        if common >= self.prefix.len() + WASTED_HEAD_BYTES {
+            self.set_prefix(arena, &first[..common]);
+        }
+    }
+
+    fn set_prefix(&mut self, arena: &Arena, prefix: &[u8]) {
+        self.prefix = prefix.into();
+        for (head, &offset) in self.heads.iter_mut().zip(&self.offsets) {
+            *head = key::head(&arena.entry(offset).key[prefix.len()..]);
+        }
     }
 }
 
@@ -44,7 +103,7 @@ pub(super) struct Position {
 }
 
 pub(super) struct Tree {
-    arena: Vec<u8>,
+    arena: Arena,
     /// The first entry of each leaf but the first.
     root: Node,
     leaves: Vec<Node>,
@@ -53,23 +112,19 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn new(arena_bytes: usize) -> Self {
-        let arena = Vec::with_capacity(arena_bytes);
+        let arena = Arena(Vec::with_capacity(arena_bytes));
         Self { arena, root: Node::default(), leaves: vec![Node::default()], len: 0 }
     }
 
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
     pub fn bytes(&self) -> usize {
-        self.arena.len() + self.len * SLOT_BYTES
+        self.arena.0.len() + self.len * SLOT_BYTES
     }
 
     pub fn insert(&mut self, entry: Entry) {
         let Position { leaf: index, slot } = self.seek(entry.key, entry.sequence);
         let offset =
-            u32::try_from(self.arena.len()).expect("the limits keep a memtable under 4 GiB");
-        entry.encode(&mut self.arena);
+            u32::try_from(self.arena.0.len()).expect("the limits keep a memtable under 4 GiB");
+        entry.encode(&mut self.arena.0);
         self.len += 1;
 
         let leaf = &mut self.leaves[index];
@@ -77,25 +132,20 @@ impl Tree {
             leaf.heads.reserve_exact(GROWTH_SLOTS);
             leaf.offsets.reserve_exact(GROWTH_SLOTS);
         }
-        leaf.insert(slot, key::head(entry.key), offset);
+        leaf.insert(&self.arena, slot, offset);
         if leaf.heads.len() == LEAF_SLOTS {
-            let upper = leaf.split_in_half();
-            self.root.insert(index, upper.heads[0], upper.offsets[0]);
+            let upper = leaf.split_in_half(&self.arena);
+            self.root.insert(&self.arena, index, upper.offsets[0]);
+            self.root.lengthen_prefix(&self.arena);
             self.leaves.insert(index + 1, upper);
         }
     }
 
     /// The place after all smaller keys, and after the versions of `key` newer than `sequence`.
     pub fn seek(&self, key: &[u8], sequence: Sequence) -> Position {
-        let head = key::head(key);
-        let count_before = |node: &Node| {
-            key::count_before(&node.heads, head, |slot| {
-                let entry = self.decode(node.offsets[slot]);
-                (entry.key, sequence) < (key, entry.sequence)
-            })
-        };
-        let leaf = count_before(&self.root);
-        Position { leaf, slot: count_before(&self.leaves[leaf]) }
+        let leaf = self.root.count_before(&self.arena, key, sequence);
+        prefetch(&self.leaves[leaf].heads);
+        Position { leaf, slot: self.leaves[leaf].count_before(&self.arena, key, sequence) }
     }
 
     pub fn end(&self) -> Position {
@@ -103,31 +153,31 @@ impl Tree {
         Position { leaf, slot: self.leaves[leaf].offsets.len() }
     }
 
-    /// The entry just after `position`.
-    pub fn entry(&self, position: Position) -> Option<Entry<'_>> {
-        self.step(position).map(|(entry, _)| entry)
-    }
-
     /// The entry just after `position`, and the place after it.
-    pub fn step(&self, Position { leaf, slot }: Position) -> Option<(Entry<'_>, Position)> {
-        match self.leaves.get(leaf)?.offsets.get(slot) {
-            Some(&offset) => Some((self.decode(offset), Position { leaf, slot: slot + 1 })),
-            None => self.step(Position { leaf: leaf + 1, slot: 0 }),
+    #[inline]
+    pub fn step(&self, Position { mut leaf, mut slot }: Position) -> Option<(Entry<'_>, Position)> {
+        if slot == self.leaves[leaf].offsets.len() {
+            (leaf, slot) = (leaf + 1, 0);
         }
+        let offsets = &self.leaves.get(leaf)?.offsets;
+        offsets.get(slot + SLOTS_AHEAD).inspect(|&&ahead| self.arena.prefetch(ahead));
+        Some((self.arena.entry(offsets[slot]), Position { leaf, slot: slot + 1 }))
     }
 
-    /// The entry just before a position from [`Self::seek`] or [`Self::end`], which give slot 0
-    /// only at the very start.
-    pub fn entry_before(&self, Position { leaf, slot }: Position) -> Option<Entry<'_>> {
-        Some(self.decode(self.leaves[leaf].offsets[slot.checked_sub(1)?]))
+    /// The entry just before `position`, and the place before it.
+    pub fn step_back(&self, position: Position) -> Option<(Entry<'_>, Position)> {
+        let Position { mut leaf, mut slot } = position;
+        if slot == 0 {
+            leaf = leaf.checked_sub(1)?;
+            slot = self.leaves[leaf].offsets.len();
+        }
+        let offsets = &self.leaves[leaf].offsets;
+        self.arena.prefetch(offsets[slot.saturating_sub(1 + SLOTS_AHEAD)]);
+        Some((self.arena.entry(offsets[slot - 1]), Position { leaf, slot: slot - 1 }))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.leaves.iter().flat_map(|leaf| &leaf.offsets).map(|&offset| self.decode(offset))
-    }
-
-    #[inline]
-    fn decode(&self, offset: u32) -> Entry<'_> {
-        Entry::decode(&mut Reader(&self.arena[offset as usize..])).expect("insert encoded it")
+        let first = self.step(Position { leaf: 0, slot: 0 });
+        std::iter::successors(first, |&(_, after)| self.step(after)).map(|(entry, _)| entry)
     }
 }

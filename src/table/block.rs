@@ -11,9 +11,17 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use bytes::Bytes;
+
+use super::block_builder::KEYS_PER_GROUP;
+use super::writer::PAGE_BYTES;
 use crate::codec::Reader;
 use crate::entry::{Entry, Sequence};
-use crate::key::common_prefix_len;
+use crate::iter::{Chunk, Slot};
+use crate::key::{KeySpan, common_prefix_len};
+
+/// No real block's keys come near this; a malformed one could otherwise ask for gigabytes.
+const MOST_KEY_BYTES: usize = 1 << 20;
 
 /// What a block holds of a key, for a reader at some point in time.
 pub(crate) enum Found<'a> {
@@ -57,10 +65,6 @@ impl<'a> Block<'a> {
         (count > 0).then_some(Self { groups, offsets: offsets.as_chunks().0 })
     }
 
-    pub fn group_count(&self) -> usize {
-        self.offsets.len()
-    }
-
     #[inline]
     fn group_span(&self, group: usize) -> Range<usize> {
         let offset = |bytes: &[u8; 2]| usize::from(u16::from_le_bytes(*bytes));
@@ -69,8 +73,8 @@ impl<'a> Block<'a> {
 
     /// The last group whose first key is not greater than `key`, or else the first group.
     #[inline]
-    pub fn group_for(&self, key: &[u8]) -> Option<usize> {
-        let (mut group, mut candidates) = (0, self.group_count());
+    fn group_for(&self, key: &[u8]) -> Option<usize> {
+        let (mut group, mut candidates) = (0, self.offsets.len());
         while candidates > 1 {
             let middle = group + candidates / 2;
             let (_, first) = next_entry(&mut Reader(self.groups.get(self.group_span(middle))?))?;
@@ -105,80 +109,52 @@ impl<'a> Block<'a> {
         Some(found)
     }
 
-    /// Decodes a group into `into`, whose memory is reused.
-    pub fn decode_group(&self, group: usize, into: &mut Group) -> Option<()> {
-        let span = self.group_span(group);
-        let mut reader = Reader(self.groups.get(span.clone())?);
-        into.keys.clear();
-        into.entries.clear();
+    /// The groups that can hold keys of `span`.
+    pub fn groups_for(&self, span: &KeySpan) -> Option<Range<usize>> {
+        let first = if span.start.is_empty() { 0 } else { self.group_for(&span.start)? };
+        let last =
+            span.end.as_ref().map_or(Some(self.offsets.len() - 1), |end| self.group_for(end))?;
+        Some(first..last + 1)
+    }
+
+    /// The entries of these groups, or else of all, with their keys rebuilt. The values stay where
+    /// they are, in `bytes`.
+    pub fn decode(bytes: Bytes, groups: Option<Range<usize>>) -> Option<Chunk> {
+        let block = Block::parse(&bytes)?;
+        let groups = groups.unwrap_or(0..block.offsets.len());
+        let (mut keys, mut slots) = (Vec::new(), Vec::with_capacity(groups.len() * KEYS_PER_GROUP));
+        for group in groups {
+            block.decode_group(group, &mut keys, &mut slots)?;
+        }
+        Some(Chunk { keys: keys.into(), values: bytes, slots })
+    }
+
+    #[inline]
+    fn decode_group(&self, group: usize, keys: &mut Vec<u8>, slots: &mut Vec<Slot>) -> Option<()> {
+        let mut reader = Reader(self.groups.get(self.group_span(group))?);
         let mut key = 0..0;
-        while !reader.is_empty() {
+        loop {
             let (shared, entry) = next_entry(&mut reader)?;
-            if shared > key.len() {
+            if shared > key.len() || keys.len() > MOST_KEY_BYTES {
                 return None;
             }
+            if keys.is_empty() {
+                keys.reserve(slots.capacity().saturating_mul(entry.key.len()).min(PAGE_BYTES));
+            }
             if shared < key.len() || !entry.key.is_empty() {
-                let start = into.keys.len();
-                into.keys.extend_from_within(key.start..key.start + shared);
-                into.keys.extend_from_slice(entry.key);
-                key = start..into.keys.len();
+                let start = keys.len();
+                keys.extend_from_within(key.start..key.start + shared);
+                keys.extend_from_slice(entry.key);
+                key = start..keys.len();
             }
             let value = entry.value.map(|value| {
                 let start = value.as_ptr().addr() - self.groups.as_ptr().addr();
                 start..start + value.len()
             });
-            into.entries.push(Decoded { key: key.clone(), value, sequence: entry.sequence });
-            if into.keys.len() > Group::MOST_KEY_BYTES {
-                return None;
+            slots.push(Slot { key: key.clone(), value, sequence: entry.sequence });
+            if reader.is_empty() {
+                return Some(());
             }
         }
-        (!into.entries.is_empty()).then_some(())
-    }
-
-    /// Visits every entry in order.
-    pub fn for_each(&self, mut visit: impl FnMut(Entry)) -> Option<()> {
-        let mut decoded = Group::default();
-        for group in 0..self.group_count() {
-            self.decode_group(group, &mut decoded)?;
-            (0..decoded.len()).for_each(|index| visit(decoded.entry(index, self.groups)));
-        }
-        Some(())
-    }
-}
-
-/// One group with its keys rebuilt, so that it can be walked in either direction.
-#[derive(Default)]
-pub(crate) struct Group {
-    keys: Vec<u8>,
-    entries: Vec<Decoded>,
-}
-
-struct Decoded {
-    key: Range<usize>,
-    /// Within the block.
-    value: Option<Range<usize>>,
-    sequence: Sequence,
-}
-
-impl Group {
-    /// No real group comes near this; a malformed one could otherwise ask for gigabytes.
-    const MOST_KEY_BYTES: usize = 1 << 20;
-
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
-    /// `block` is the block that the group was decoded from.
-    #[inline]
-    pub fn entry<'a>(&'a self, index: usize, block: &'a [u8]) -> Entry<'a> {
-        let Decoded { key, value, sequence } = &self.entries[index];
-        let value = value.clone().map(|value| &block[value]);
-        Entry { key: &self.keys[key.clone()], value, sequence: *sequence }
-    }
-
-    /// How many entries have a key less than `key`.
-    pub fn count_before(&self, key: &[u8]) -> usize {
-        self.entries.partition_point(|entry| &self.keys[entry.key.clone()] < key)
     }
 }

@@ -6,7 +6,7 @@ use crate::codec::put_varint;
 use crate::entry::Entry;
 
 /// More keys to a group save a little space, and lengthen each search.
-const KEYS_PER_GROUP: usize = 8;
+pub(super) const KEYS_PER_GROUP: usize = 8;
 const TRAILER_BYTES: usize = 4;
 
 #[derive(Default)]

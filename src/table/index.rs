@@ -10,12 +10,19 @@
 use std::ops::Range;
 
 use crate::codec::{Reader, put_slice, put_varint};
+use crate::cpu::prefetch;
 use crate::key;
+
+/// Each level of heads has one for every 16 of the next: a couple of cache lines to search.
+const FAN_OUT_BITS: u32 = 4;
+const FAN_OUT: usize = 1 << FAN_OUT_BITS;
 
 pub(crate) struct Index {
     /// The bytes that all the table's keys start with. The separators here go without them, so that
     /// their heads differ even if the keys all begin alike.
     skip: usize,
+    /// The separators' heads as a search tree, level after level, ending with one for each block.
+    /// Bisecting that last level alone would miss the processor's cache at most of its steps.
     heads: Box<[u64]>,
     separators: Box<[u8]>,
     /// Where each separator starts, and the last ends.
@@ -44,7 +51,9 @@ impl Index {
         }
         (!heads.is_empty()).then(|| Self {
             skip,
-            heads: heads.into(),
+            heads: levels(heads.len())
+                .flat_map(|level| heads.iter().step_by(1 << level).copied())
+                .collect(),
             separators: separators.into(),
             separator_offsets: separator_offsets.into(),
             block_offsets: block_offsets.into(),
@@ -59,11 +68,23 @@ impl Index {
             let (start, end) = (self.separator_offsets[block], self.separator_offsets[block + 1]);
             &self.separators[start as usize..end as usize] <= key
         };
-        key::count_before(&self.heads, key::head(key), starts_by_key).saturating_sub(1)
+        let (head, blocks) = (key::head(key), self.block_count());
+        let (mut block, mut heads) = (0, &*self.heads);
+        for level in levels(blocks) {
+            let (this, next) = heads.split_at(((blocks - 1) >> level) + 1);
+            let node = first_few(&this[block >> level..]);
+            prefetch(node);
+            if level == 0 {
+                prefetch(first_few(&self.block_offsets[block..]));
+            }
+            let count = key::count_before(node, head, |at| starts_by_key(block + (at << level)));
+            (block, heads) = (block + (count.saturating_sub(1) << level), next);
+        }
+        block
     }
 
     pub fn block_count(&self) -> usize {
-        self.heads.len()
+        self.block_offsets.len() - 1
     }
 
     /// Where a block's frame lies in the file.
@@ -76,4 +97,15 @@ impl Index {
         let offsets = size_of_val(&*self.separator_offsets) + size_of_val(&*self.block_offsets);
         (size_of_val(&*self.heads) + self.separators.len() + offsets) as u64
     }
+}
+
+/// From the top of the tree down: level `n` has the head of every 2ⁿth block.
+#[inline]
+fn levels(blocks: usize) -> impl Iterator<Item = u32> {
+    (0..((blocks - 1) | 1).ilog2() / FAN_OUT_BITS + 1).rev().map(|depth| depth * FAN_OUT_BITS)
+}
+
+#[inline]
+fn first_few(items: &[u64]) -> &[u64] {
+    &items[..items.len().min(FAN_OUT)]
 }

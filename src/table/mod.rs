@@ -11,18 +11,18 @@
 pub(crate) mod block;
 mod block_builder;
 mod cache;
-mod cursor;
 pub(crate) mod footer;
 pub(crate) mod frame;
 mod index;
 mod properties;
 mod reader;
+mod scan;
 mod verify;
 mod writer;
 
 pub(crate) use block::Found;
-pub(crate) use cursor::{Purpose, TableCursor};
 pub use frame::Compression;
 pub(crate) use properties::Properties;
 pub(crate) use reader::{FetchedBlock, Table, TableHome};
+pub(crate) use scan::{Purpose, TableScan};
 pub(crate) use writer::TableWriter;

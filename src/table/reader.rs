@@ -10,6 +10,7 @@ use super::block::{Block, Found};
 use super::cache::{self, BlockCache};
 use super::footer::{self, Footer};
 use super::index::Index;
+use super::writer::PAGE_BYTES;
 use super::{Compression, Properties, frame};
 use crate::codec::CRC_BYTES;
 use crate::counters::{Counter, Counters};
@@ -19,6 +20,7 @@ use crate::filter::bloom::LineBloom;
 use crate::filter::in_table::TableFilter;
 use crate::filter::ribbon::{Ribbon, SEED_BYTES};
 use crate::fs::{FileName, FileReader, Folder, ReadMode};
+use crate::iter::Chunk;
 
 /// What the tables of one store share.
 pub(crate) struct TableHome {
@@ -114,6 +116,9 @@ impl Table {
         let in_place =
             home.read_mode == ReadMode::Mmap && self.properties.compression == Compression::None;
         let Some(cache) = home.cache.as_ref().filter(|_| !in_place) else {
+            if keep {
+                self.prefetch_block(index);
+            }
             return self.read_block(index);
         };
         let key = (self.number, index);
@@ -128,6 +133,13 @@ impl Table {
             cache.insert(key, bytes.clone());
         }
         Ok(block)
+    }
+
+    /// Starts loading the front of a mapped block into the processor's cache.
+    #[inline]
+    pub fn prefetch_block(&self, index: usize) {
+        let span = self.index.span(index);
+        self.file.prefetch(span.start, (span.end - span.start).min(PAGE_BYTES as u64));
     }
 
     /// A block from the file or its map, past the cache.
@@ -159,19 +171,24 @@ impl Table {
 
 impl FetchedBlock<'_> {
     #[inline]
-    pub fn bytes(&self) -> &[u8] {
+    fn bytes(&self) -> &[u8] {
         match &self.bytes {
             BlockBytes::InMap(bytes) => bytes,
             BlockBytes::Shared(bytes) => bytes,
         }
     }
 
-    /// Copies a block that lies in a map, so that it can outlive the borrow of its table.
+    /// Copies a block that lies in a map, so that it can outlive its table.
     pub fn into_shared(self) -> Bytes {
         match self.bytes {
             BlockBytes::InMap(bytes) => Bytes::copy_from_slice(bytes),
             BlockBytes::Shared(bytes) => bytes,
         }
+    }
+
+    pub fn into_chunk(self) -> Result<Chunk> {
+        let (table, index) = (self.table, self.index);
+        Block::decode(self.into_shared(), None).ok_or_else(|| table.malformed_block(index))
     }
 
     #[inline]

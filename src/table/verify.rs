@@ -2,9 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::block::Block;
 use super::{Properties, Table};
-use crate::entry::Entry;
 use crate::error::Result;
 use crate::filter::hash::{key_hash, prefix_hash};
 
@@ -23,7 +21,7 @@ impl Table {
 
         for index in 0..self.index.block_count() {
             let mut fault = None;
-            let mut check = |entry: Entry| {
+            for entry in self.read_block(index)?.into_chunk()?.entries() {
                 let is_first = seen.entries == 0;
                 let last = (seen.last_key.as_slice(), Reverse(last_sequence));
                 let prefix = prefix_rule.and_then(|rule| rule.of(entry.key));
@@ -38,10 +36,7 @@ impl Table {
                 }
                 seen.count(entry, is_first || entry.key != seen.last_key);
                 last_sequence = entry.sequence;
-            };
-            Block::parse(self.read_block(index)?.bytes())
-                .and_then(|block| block.for_each(&mut check))
-                .ok_or_else(|| self.malformed_block(index))?;
+            }
             if let Some(fault) = fault {
                 return Err(self.file.damaged(self.index.span(index).start, fault));
             }

@@ -4,14 +4,13 @@
 //! never in the older run, so a look-up may stop at its first hit. A version never changes: a flush
 //! or a compaction makes the next one.
 
-mod cursor;
 mod filters;
 pub(crate) mod manifest;
 mod run;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use cursor::RunCursor;
 pub use manifest::Compaction;
 pub(crate) use manifest::{Manifest, Settings};
 pub(crate) use run::{LiveTable, Run};
@@ -19,7 +18,9 @@ pub(crate) use run::{LiveTable, Run};
 use crate::error::{Error, Result};
 use crate::filter::policy::FilterPolicy;
 use crate::fs::FileName;
-use crate::table::{Table, TableHome};
+use crate::iter::{Chunks, Direction};
+use crate::key::KeySpan;
+use crate::table::{Purpose, Table, TableHome, TableScan};
 
 #[derive(Default)]
 pub(crate) struct Version {
@@ -63,6 +64,30 @@ impl Version {
             runs.push(run);
         }
         Self::new(runs, &manifest.settings.filter)
+    }
+
+    /// The entries in `span` of some of a run's tables, which all overlap it.
+    pub fn scan(
+        self: &Arc<Self>,
+        (run, mut tables): (usize, Range<usize>),
+        span: &Arc<KeySpan>,
+        direction: Direction,
+        purpose: Purpose,
+    ) -> impl Chunks + use<> {
+        let (version, span) = (self.clone(), span.clone());
+        let mut next_table = move || {
+            let table = &version.runs[run].tables[direction.next(&mut tables)?];
+            Some(TableScan::new(table.table.clone(), span.clone(), direction, purpose))
+        };
+        let mut scan = next_table();
+        std::iter::from_fn(move || {
+            loop {
+                match scan.as_mut()?.next() {
+                    None => scan = next_table(),
+                    chunk => return chunk,
+                }
+            }
+        })
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &LiveTable> {

@@ -10,10 +10,9 @@ use crate::filter::bloom::LineBloom;
 use crate::filter::hash::key_hash;
 use crate::filter::in_table::TableFilter;
 use crate::fs::FileName;
-use crate::iter::{Cursor, Direction};
-use crate::key::KeySpan;
-use crate::memtable::MemtableCursor;
-use crate::table::{Purpose, TableCursor};
+use crate::iter::{Chunks, Cursor, Direction};
+use crate::memtable::MemtableScan;
+use crate::table::{Purpose, TableScan};
 use crate::version::LiveTable;
 
 /// One version of a key.
@@ -62,8 +61,7 @@ pub struct Table {
 pub fn memtable(db: &Db) -> impl Iterator<Item = Entry> + Send + use<> {
     let (view, sequence) = db.store().at(None);
     view.memtables.clone().into_iter().flat_map(move |memtable| {
-        let all = KeySpan::default();
-        walk(Ok(MemtableCursor::new(memtable, &all, Direction::Forward, sequence)))
+        walk(MemtableScan::all(memtable, sequence))
             .map(|entry| entry.expect("reading memory can't fail"))
     })
 }
@@ -108,8 +106,8 @@ impl Table {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn entries(&self) -> impl Iterator<Item = Result<Entry>> + Send + use<> {
-        let (table, all) = (self.live.table.clone(), KeySpan::default());
-        walk(TableCursor::new(table, &all, Direction::Forward, Purpose::Merge))
+        let (table, all) = (self.live.table.clone(), Default::default());
+        walk(TableScan::new(table, all, Direction::Forward, Purpose::Merge))
     }
 
     /// The bits that stand for `key` in the table's Bloom filter; none if it has no such filter.
@@ -163,18 +161,18 @@ impl fmt::Debug for Table {
     }
 }
 
-/// A cursor's entries, ending after the first error.
-fn walk(cursor: Result<impl Cursor>) -> impl Iterator<Item = Result<Entry>> {
-    let mut next = Some(cursor);
+/// The entries, ending after the first error.
+fn walk(chunks: impl Chunks) -> impl Iterator<Item = Result<Entry>> {
+    let mut next = Some(Cursor::new(chunks));
     std::iter::from_fn(move || {
         let mut cursor = match next.take()? {
             Ok(cursor) => cursor,
             Err(error) => return Some(Err(error)),
         };
-        let entry = cursor.entry().map(|entry| Entry {
-            key: Bytes::copy_from_slice(entry.key),
-            value: entry.value.map(Bytes::copy_from_slice),
-            sequence: entry.sequence,
+        let entry = cursor.key().map(|_| Entry {
+            key: cursor.share_key(),
+            value: cursor.share_value(),
+            sequence: cursor.sequence(),
         })?;
         next = Some(cursor.advance().map(|()| cursor));
         Some(Ok(entry))

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::codec::{CRC_BYTES, STAMP_BYTES, varint_len};
+use crate::entry::Entry;
 use crate::entry::Write;
 use crate::error::{Error, Result};
 use crate::filter::bloom::LineBloom;
 use crate::fs::{FileName, FileReader, Folder, ReadMode, RealFs};
-use crate::table::block::Block;
 use crate::table::footer::{self, Section};
 use crate::table::{Table, TableHome};
 use crate::version::manifest::{self, ListedRun, Manifest};
@@ -187,20 +187,10 @@ fn listed_bytes(run: &ListedRun) -> u64 {
 }
 
 fn block_note(table: &Table, block: usize) -> Result<String> {
-    let (mut entries, mut first, mut last) = (0, Vec::new(), Vec::new());
-    Block::parse(table.read_block(block)?.bytes())
-        .and_then(|block| {
-            block.for_each(|entry| {
-                if entries == 0 {
-                    entry.key.clone_into(&mut first);
-                }
-                entry.key.clone_into(&mut last);
-                entries += 1;
-            })
-        })
-        .ok_or_else(|| table.malformed_block(block))?;
-    let entries = counted(entries, "entry", "entries");
-    Ok(format!("{entries}, {} to {}", quoted(&first), quoted(&last)))
+    let chunk = table.read_block(block)?.into_chunk()?;
+    let key = |entry: Option<Entry>| quoted(entry.expect("a block has entries").key);
+    let (first, last) = (key(chunk.entries().next()), key(chunk.entries().next_back()));
+    Ok(format!("{}, {first} to {last}", counted(chunk.slots.len() as u64, "entry", "entries")))
 }
 
 fn section_note(table: &Table, section: &Section) -> Result<String> {

@@ -6,9 +6,8 @@ use super::report::{ANY_KEY, Findings};
 use crate::entry::Sequence;
 use crate::error::{Error, Result};
 use crate::fs::{FileName, Folder, ReadMode};
-use crate::iter::{Cursor, Direction};
-use crate::key::KeySpan;
-use crate::memtable::{Memtable, MemtableCursor};
+use crate::iter::Cursor;
+use crate::memtable::{Memtable, MemtableScan};
 use crate::version::Manifest;
 use crate::wal::{LogFile, RECORDS_OFFSET};
 
@@ -21,12 +20,12 @@ pub(super) fn read(
     names: &[FileName],
     manifest: Option<&Manifest>,
     findings: &Findings,
-) -> Result<Vec<Box<dyn Cursor>>> {
+) -> Result<Vec<Cursor>> {
     let path = |number| folder.path_of(FileName::Log(number));
     let lose = |error| findings.note(error, Some(ANY_KEY)).map(drop);
     let missing = |number| lose(Error::corruption(&path(number), 0, "the file is missing"));
     let mut expected = manifest.map(|manifest| manifest.first_log);
-    let mut cursors: Vec<Box<dyn Cursor>> = Vec::new();
+    let mut cursors = Vec::new();
     let mut last_sequence = 0;
     // The log before, and where its records end, unless its loss has been noted already.
     let mut previous: Option<(u64, usize)> = None;
@@ -80,13 +79,7 @@ pub(super) fn read(
             lose(log.damaged(end, "a record that was synced is unreadable"))?;
         }
         previous = (!is_short).then_some((number, end));
-        let (all, forward) = (KeySpan::default(), Direction::Forward);
-        cursors.push(Box::new(MemtableCursor::new(
-            Arc::new(memtable),
-            &all,
-            forward,
-            last_sequence,
-        )));
+        cursors.push(Cursor::new(MemtableScan::all(Arc::new(memtable), last_sequence))?);
     }
     if let Some(manifest) = manifest.filter(|manifest| expected == Some(manifest.first_log)) {
         missing(manifest.first_log)?;

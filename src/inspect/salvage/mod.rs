@@ -74,7 +74,7 @@ pub(crate) fn salvage_on(fs: Arc<dyn Fs>, from: &Path, to: &Path) -> Result<Salv
     }
     let mut cursors = logs::read(folder, &names, manifest.as_ref(), &findings)?;
     for numbers in runs(&names, manifest.as_ref()) {
-        cursors.push(Box::new(ReadableRun::new(&home, numbers, &findings)?) as Box<dyn Cursor>);
+        cursors.push(Cursor::new(ReadableRun::new(&home, numbers, &findings))?);
     }
     let mut newest = Visible::new(Merge::new(cursors, Direction::Forward), Sequence::MAX);
 

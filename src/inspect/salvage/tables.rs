@@ -1,4 +1,4 @@
-//! A cursor over what is readable of one run. What it passes over lies between the last key before
+//! Walking what is readable of one run. What it passes over lies between the last key before
 //! and the first key after, and is noted so.
 
 use std::ops::Bound;
@@ -9,26 +9,17 @@ use bytes::Bytes;
 
 use super::blocks::Blocks;
 use super::report::Findings;
-use crate::entry::{Entry, Sequence};
 use crate::error::{Error, Result};
-use crate::iter::Cursor;
+use crate::iter::{Chunk, Slot};
 use crate::table::TableHome;
 use crate::table::block::Block;
-
-/// A key's newest version in the run.
-struct Newest {
-    key: Bytes,
-    value: Option<Vec<u8>>,
-    sequence: Sequence,
-}
 
 pub(super) struct ReadableRun {
     home: Arc<TableHome>,
     findings: Findings,
-    /// What is still to come, at each level. The first entry is the current one.
+    /// What is still to come, at each level.
     tables: vec::IntoIter<u64>,
     blocks: Option<Blocks>,
-    entries: vec::IntoIter<Newest>,
     last_key: Option<Bytes>,
     /// Where the keys of a stretch that was unreadable now would start.
     start: Bound<Bytes>,
@@ -39,20 +30,17 @@ pub(super) struct ReadableRun {
 }
 
 impl ReadableRun {
-    pub fn new(home: &Arc<TableHome>, tables: Vec<u64>, findings: &Findings) -> Result<Self> {
-        let mut run = Self {
+    pub fn new(home: &Arc<TableHome>, tables: Vec<u64>, findings: &Findings) -> Self {
+        Self {
             home: home.clone(),
             findings: findings.clone(),
             tables: tables.into_iter(),
             blocks: None,
-            entries: Default::default(),
             last_key: None,
             start: Bound::Unbounded,
             open: Vec::new(),
             is_in_damage: false,
-        };
-        run.advance()?;
-        Ok(run)
+        }
     }
 
     fn lose(&mut self, error: Error) -> Result<()> {
@@ -90,57 +78,54 @@ impl ReadableRun {
         Ok(true)
     }
 
-    fn enter(&mut self, entries: Vec<Newest>) {
-        if let Some((first, last)) = entries.first().zip(entries.last()) {
-            self.end_losses(&Bound::Excluded(first.key.clone()));
-            self.last_key = Some(last.key.clone());
-            self.start = Bound::Excluded(last.key.clone());
+    fn enter(&mut self, chunk: &Chunk) {
+        let key =
+            |slot: Option<&Slot>| slot.map(|slot| Bytes::copy_from_slice(chunk.entry(slot).key));
+        if let Some((first, last)) = key(chunk.slots.first()).zip(key(chunk.slots.last())) {
+            self.end_losses(&Bound::Excluded(first));
+            self.last_key = Some(last.clone());
+            self.start = Bound::Excluded(last);
         }
-        (self.entries, self.is_in_damage) = (entries.into_iter(), false);
-    }
-}
-
-/// `None` unless the block is well formed, and its keys rise from `after` on.
-fn decode(block: &[u8], after: Option<&Bytes>) -> Option<Vec<Newest>> {
-    let (mut entries, mut is_sorted) = (Vec::<Newest>::new(), true);
-    Block::parse(block)?.for_each(|Entry { key, value, sequence }| {
-        let last = entries.last().map(|last| &last.key);
-        if last.is_none_or(|last| last != key) {
-            is_sorted &= last.or(after).is_none_or(|last| last < key);
-            let (key, value) = (Bytes::copy_from_slice(key), value.map(<[u8]>::to_vec));
-            entries.push(Newest { key, value, sequence });
-        }
-    })?;
-    is_sorted.then_some(entries)
-}
-
-impl Cursor for ReadableRun {
-    fn entry(&self) -> Option<Entry<'_>> {
-        let Newest { key, value, sequence } = self.entries.as_slice().first()?;
-        Some(Entry { key, value: value.as_deref(), sequence: *sequence })
+        self.is_in_damage = false;
     }
 
-    fn advance(&mut self) -> Result<()> {
-        self.entries.next();
-        while self.entries.as_slice().is_empty() {
+    fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        loop {
             let next =
                 self.blocks.as_mut().and_then(|blocks| Some((blocks.next()?, blocks.file())));
             let Some(((offset, block), file)) = next else {
-                if self.next_table()? { continue } else { break }
+                if self.next_table()? { continue } else { return Ok(None) }
             };
             let malformed = || file.damaged(offset, "a data block is malformed");
-            let entries = match block {
-                Ok(block) => decode(&block, self.last_key.as_ref()).ok_or_else(malformed),
+            let chunk = match block {
+                Ok(block) => decode(block, self.last_key.as_deref()).ok_or_else(malformed),
                 Err(Error::Io { cause, action: "read", .. }) => {
                     Err(file.damaged(offset, &cause.to_string()))
                 }
                 Err(error) => Err(error),
             };
-            match entries {
-                Ok(entries) => self.enter(entries),
+            match chunk {
+                Ok(chunk) => {
+                    self.enter(&chunk);
+                    return Ok(Some(chunk));
+                }
                 Err(error) => self.lose(error)?,
             }
         }
-        Ok(())
+    }
+}
+
+/// `None` unless the block is well formed, and its keys rise from past `after`.
+fn decode(block: Vec<u8>, after: Option<&[u8]>) -> Option<Chunk> {
+    let chunk = Block::decode(block.into(), None)?;
+    let keys = || chunk.entries().map(|entry| entry.key);
+    (after < keys().next() && keys().is_sorted()).then_some(chunk)
+}
+
+impl Iterator for ReadableRun {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Result<Chunk>> {
+        self.next_chunk().transpose()
     }
 }

@@ -1,0 +1,23 @@
+//! Asking the processor for memory before it is needed.
+//!
+//! With the tables in the page cache, most of a read's time is spent waiting for memory. Requests
+//! that are made early overlap, so several waits cost about as much as one.
+#![allow(unsafe_code)]
+
+/// Starts loading `values` into the processor's cache.
+#[inline]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        const LINE_BYTES: usize = 64;
+        let bytes = values.as_ptr_range();
+        let mut line = bytes.start.cast::<i8>().map_addr(|at| at / LINE_BYTES * LINE_BYTES);
+        while line < bytes.end.cast() {
+            // SAFETY: every x86-64 processor has this instruction, and no address makes it fault.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(line) };
+            line = line.wrapping_add(LINE_BYTES);
+        }
+    }
+}

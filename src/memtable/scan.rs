@@ -1,0 +1,128 @@
+//! Walking a span of a memtable that may still be taking writes.
+//!
+//! The scan holds no lock between chunks: it copies some entries, and finds its place again by key.
+//! It gives only the version of each key that its reader sees, and leaps over the others, so a key
+//! that was overwritten a million times costs a search or two.
+
+use std::iter::from_fn;
+use std::sync::Arc;
+
+use super::Memtable;
+use super::tree::{Position, Tree};
+use crate::entry::{Entry, Sequence};
+use crate::error::Result;
+use crate::iter::{Chunk, Direction};
+use crate::key::{KeySpan, successor};
+
+/// Chunks start small for the sake of short scans, and double from the first size to the second.
+const CHUNK_ENTRIES: [usize; 2] = [8, 64];
+/// A chunk also ends with the entry that takes it past this.
+const CHUNK_BYTES: usize = 4096;
+
+pub(crate) struct MemtableScan {
+    memtable: Arc<Memtable>,
+    /// The keys still to come.
+    span: KeySpan,
+    direction: Direction,
+    sequence: Sequence,
+    chunk_entries: usize,
+}
+
+impl MemtableScan {
+    pub fn new(
+        memtable: Arc<Memtable>,
+        span: KeySpan,
+        direction: Direction,
+        sequence: Sequence,
+    ) -> Self {
+        Self { memtable, span, direction, sequence, chunk_entries: CHUNK_ENTRIES[0] }
+    }
+
+    /// All of a memtable, forward.
+    pub fn all(memtable: Arc<Memtable>, sequence: Sequence) -> Self {
+        Self::new(memtable, KeySpan::default(), Direction::Forward, sequence)
+    }
+
+    fn take_chunk<'a>(&self, entries: impl Iterator<Item = Entry<'a>>) -> Vec<Entry<'a>> {
+        let (mut taken, mut bytes) = (Vec::with_capacity(self.chunk_entries), 0);
+        for entry in entries.take(self.chunk_entries) {
+            bytes += entry.encoded_len();
+            taken.push(entry);
+            if bytes >= CHUNK_BYTES {
+                break;
+            }
+        }
+        taken
+    }
+}
+
+impl Iterator for MemtableScan {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Result<Chunk>> {
+        let (tree, span, sequence) = (self.memtable.tree.read(), &self.span, self.sequence);
+        let entries = match self.direction {
+            Direction::Forward => self.take_chunk(
+                forward(&tree, tree.seek(&span.start, sequence), sequence)
+                    .take_while(|entry| !span.ends_before(entry.key)),
+            ),
+            Direction::Backward => {
+                let end = span.end.as_ref().map_or(tree.end(), |end| tree.seek(end, Sequence::MAX));
+                let entries = backward(&tree, end, sequence);
+                self.take_chunk(entries.take_while(|entry| !span.starts_after(entry.key)))
+            }
+        };
+        let last = entries.last()?.key;
+        match self.direction {
+            Direction::Forward => self.span.start = successor(last),
+            Direction::Backward => self.span.end = Some(last.to_vec()),
+        }
+        self.chunk_entries = (2 * self.chunk_entries).min(CHUNK_ENTRIES[1]);
+        Some(Ok(Chunk::copy_of(&entries)))
+    }
+}
+
+/// Of each key from `position` on, the newest version that is no newer than `sequence`.
+fn forward(
+    tree: &Tree,
+    mut position: Position,
+    sequence: Sequence,
+) -> impl Iterator<Item = Entry<'_>> {
+    let mut last_key = None;
+    from_fn(move || {
+        loop {
+            let (entry, after) = tree.step(position)?;
+            if last_key == Some(entry.key) {
+                position = tree.seek(entry.key, 0); // No version is that old, so this passes all.
+            } else if entry.sequence > sequence {
+                position = tree.seek(entry.key, sequence);
+            } else {
+                (position, last_key) = (after, Some(entry.key));
+                return Some(entry);
+            }
+        }
+    })
+}
+
+/// The same of each key before `position`, last first.
+fn backward(
+    tree: &Tree,
+    mut position: Position,
+    sequence: Sequence,
+) -> impl Iterator<Item = Entry<'_>> {
+    from_fn(move || {
+        loop {
+            let (mut version, before) = tree.step_back(position)?;
+            position = before;
+            if tree.step_back(before).is_some_and(|(newer, _)| newer.key == version.key) {
+                position = tree.seek(version.key, Sequence::MAX);
+                if version.sequence <= sequence {
+                    version = tree.step(tree.seek(version.key, sequence))?.0;
+                }
+            }
+            if version.sequence <= sequence {
+                return Some(version);
+            }
+        }
+    })
+}
