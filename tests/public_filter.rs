@@ -167,23 +167,24 @@ fn a_filter_knows_how_full_it_is() {
 }
 
 /// Two threads take turns at the 64 bits of one word after another. Beside each filter is a word that
-/// they set by a load and a store. It loses bits when they really race, and the test goes on until it
-/// has done so many times.
+/// they load before the insert and store after it. That loses bits when inserts really overlap, and
+/// the test goes on until it has done so many times.
 #[test]
 fn racing_inserts_lose_no_bit() {
     let empty = BloomFilter::with_bits(64, 1).unwrap();
     let key_for = |bit| keys(0..ABSENT).find(|key| empty.positions(key).eq([bit])).unwrap();
     let key_by_bit: Vec<_> = (0..64).map(key_for).collect();
     let mut races = 0;
-    while races < 100 {
+    for round in 0..2_000 {
         let pairs: Vec<_> = (0..5_000).map(|_| (empty.clone(), AtomicU64::new(0))).collect();
         let turns = AtomicUsize::new(0);
         let race = || {
             loop {
                 let turn = turns.fetch_add(1, Relaxed);
                 let Some((filter, careless)) = pairs.get(turn / 64) else { return };
+                let before = careless.load(Relaxed);
                 filter.insert(key_by_bit[turn % 64]);
-                careless.store(careless.load(Relaxed) | 1 << (turn % 64), Relaxed);
+                careless.store(before | 1 << (turn % 64), Relaxed);
             }
         };
         thread::scope(|scope| {
@@ -192,7 +193,11 @@ fn racing_inserts_lose_no_bit() {
         });
         assert!(pairs.iter().all(|(filter, _)| key_by_bit.iter().all(|key| filter.contains(key))));
         races += pairs.iter().filter(|(_, careless)| careless.load(Relaxed) != u64::MAX).count();
+        if round >= 20 && races >= 100 {
+            return;
+        }
     }
+    panic!("the threads overlapped only {races} times");
 }
 
 #[test]
