@@ -1,4 +1,41 @@
-//! A small LSM key-value store whose Bloom filters skip SSTables.
+//! A small LSM key-value store whose Bloom filters skip SSTables, and that counts the reads they save.
+//!
+//! ```
+//! use skipstone::{Db, WriteBatch};
+//!
+//! # let dir = tempfile::tempdir().unwrap();
+//! let db = Db::open(dir.path().join("places"))?;
+//! let mut batch = WriteBatch::new();
+//! batch.put("bern", "CH");
+//! batch.put("oslo", "NO");
+//! db.write(batch)?;
+//! db.flush()?;
+//!
+//! assert_eq!(db.get("oslo")?.unwrap(), "NO");
+//! assert_eq!(db.range("a".."c").count(), 1);
+//! assert_eq!(db.get("lima")?, None);
+//! assert_eq!(db.stats().filter_skips, 1); // That miss read no block.
+//! # Ok::<(), skipstone::Error>(())
+//! ```
+//!
+//! A write goes to a log and to a sorted memtable. A full memtable becomes a table: a file that never
+//! changes, with a filter of its keys. Tables are merged in the background. A look-up asks each
+//! table's filter first, and reads the table only if the answer is "maybe".
+//!
+//! | To | See |
+//! |---|---|
+//! | Read and write | [`Db`], [`WriteBatch`], [`Iter`], [`Snapshot`] |
+//! | Choose durability, filters, compaction and memory | [`Options`], [`FilterPolicy`] |
+//! | See what the store does | [`Stats`], [`Explanation`], [`inspect`] |
+//! | Use a Bloom filter without a store | [`filter`] |
+//!
+//! The library is synchronous, and prints nothing: events go to the `log` crate. `docs/library.md`
+//! in the repository covers memory, backup, async code and expiry.
+//!
+//! # Features
+//!
+//! - `cli`, on by default, builds the `skipstone` command. Embedders can turn it off.
+//! - `internals` lets this repository's benches and fuzz targets reach inside. It is unstable.
 
 mod codec;
 mod counters;
@@ -34,3 +71,11 @@ pub use fs::ReadMode;
 pub use limits::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 pub use table::Compression;
 pub use version::Compaction;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryGuide;

@@ -8,16 +8,20 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::codec::{CRC_BYTES, STAMP_BYTES};
+use crate::db::{Db, Options, WriteBatch};
+use crate::error::Result;
 use crate::filter::bloom::LineBloom;
 use crate::filter::hash::key_hash;
+use crate::filter::policy::FilterPolicy;
 use crate::filter::ribbon::Ribbon;
 use crate::filter::{BloomFilter, ScalableBloomFilter};
 use crate::fs::sim::{Image, SimDisk};
 use crate::fs::{FileName, Folder, ReadMode};
 use crate::inspect::{self, salvage_on};
+use crate::table::Compression;
 use crate::table::{Table, TableHome};
+use crate::version::Compaction;
 use crate::wal::{self, LogFile};
-use crate::{Compaction, Compression, Db, FilterPolicy, Options, Result, WriteBatch};
 
 const STORE: &str = "/store";
 const TABLES: u64 = 3;

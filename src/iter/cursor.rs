@@ -44,8 +44,8 @@ impl Cursor {
 
     fn next_chunk(&mut self) -> Result<()> {
         let has_entries = |chunk: &Result<Chunk>| !matches!(chunk, Ok(c) if c.slots.is_empty());
-        (self.chunk, self.at) = (Chunk::default(), 0);
         self.chunk = self.rest.find(has_entries).transpose()?.unwrap_or_default();
+        self.at = 0;
         Ok(())
     }
 

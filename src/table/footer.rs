@@ -42,13 +42,25 @@ pub(crate) struct Section {
 impl Section {
     /// The contents, once their checksum is seen to match.
     pub fn read<'a>(&self, file: &'a FileReader) -> Result<Cow<'a, [u8]>> {
-        read_sealed(file, self.offset, self.len)
+        let name = match self.kind {
+            PROPERTIES => "the properties",
+            INDEX => "the index",
+            BLOOM | RIBBON_PLANE => "the filter",
+            _ => "a section",
+        };
+        read_sealed(file, self.offset, self.len, name)
     }
 }
 
-fn read_sealed(file: &FileReader, offset: u64, len: u64) -> Result<Cow<'_, [u8]>> {
+fn read_sealed<'a>(
+    file: &'a FileReader,
+    offset: u64,
+    len: u64,
+    name: &str,
+) -> Result<Cow<'a, [u8]>> {
     let mut bytes = file.read_at(offset, len)?;
-    unseal(&bytes).ok_or_else(|| file.damaged(offset, "a section's checksum is wrong"))?;
+    unseal(&bytes)
+        .ok_or_else(|| file.damaged(offset, &format!("the checksum of {name} is wrong")))?;
     match &mut bytes {
         Cow::Borrowed(bytes) => *bytes = &bytes[..bytes.len() - CRC_BYTES],
         Cow::Owned(bytes) => bytes.truncate(bytes.len() - CRC_BYTES),
@@ -82,7 +94,7 @@ impl Footer {
         let list_len = LittleEndian::read_u32(&tail).into();
         let offset = tail_offset.checked_sub(list_len).ok_or_else(malformed)?;
 
-        let list = read_sealed(file, offset, list_len)?;
+        let list = read_sealed(file, offset, list_len, "the footer")?;
         let mut reader = Reader(&list);
         let mut sections: Vec<Section> = Vec::new();
         while !reader.is_empty() {

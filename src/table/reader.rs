@@ -116,9 +116,6 @@ impl Table {
         let in_place =
             home.read_mode == ReadMode::Mmap && self.properties.compression == Compression::None;
         let Some(cache) = home.cache.as_ref().filter(|_| !in_place) else {
-            if keep {
-                self.prefetch_block(index);
-            }
             return self.read_block(index);
         };
         let key = (self.number, index);
@@ -135,7 +132,7 @@ impl Table {
         Ok(block)
     }
 
-    /// Starts loading the front of a mapped block into the processor's cache.
+    /// Asks the processor for a mapped block's cache lines all at once, not one by one as they are read.
     #[inline]
     pub fn prefetch_block(&self, index: usize) {
         let span = self.index.span(index);
@@ -145,6 +142,7 @@ impl Table {
     /// A block from the file or its map, past the cache.
     #[inline]
     pub fn read_block(&self, index: usize) -> Result<FetchedBlock<'_>> {
+        self.prefetch_block(index);
         let span = self.index.span(index);
         let damaged = || self.file.damaged(span.start, "a data block's checksum is wrong");
         let bytes = match self.file.read_at(span.start, span.end - span.start)? {
