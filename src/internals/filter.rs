@@ -1,8 +1,8 @@
 //! A table's filter without the table.
 
-use crate::FilterPolicy;
 use crate::filter::bloom::LineBloom;
 use crate::filter::in_table::{FilterBuilder, StoredFilter, TableFilter};
+use crate::filter::policy::FilterPolicy;
 use crate::filter::ribbon::Ribbon;
 
 /// A filter as it goes to disk.

@@ -18,8 +18,7 @@ use crate::filter::{BloomFilter, ScalableBloomFilter};
 use crate::fs::sim::{Image, SimDisk};
 use crate::fs::{FileName, Folder, ReadMode};
 use crate::inspect::{self, salvage_on};
-use crate::table::Compression;
-use crate::table::{Table, TableHome};
+use crate::table::{Compression, Table, TableHome};
 use crate::version::Compaction;
 use crate::wal::{self, LogFile};
 
