@@ -226,6 +226,29 @@ fn the_users_store_is_never_changed() {
 }
 
 #[test]
+fn long_lists_are_cut_but_hide_no_damage() {
+    let folder = TempDir::new().unwrap();
+    let db = Db::open(&folder).unwrap();
+    let fill = |count: u8| (0..count).try_for_each(|key| db.put([key], [0; 3000]));
+    fill(100).and_then(|()| db.flush()).and_then(|()| fill(20)).unwrap();
+    drop(db);
+    let path = folder.path().join("000001.sst");
+    let (mut bytes, hurt) = (fs::read(&path).unwrap(), layout(&path).unwrap()[30].offset);
+    bytes[hurt as usize + 20] ^= 1;
+    fs::write(&path, &bytes).unwrap();
+
+    let tour = Tour::start(Some(folder.path()));
+    let shown = tour.act("read", json!({ "do": "layout", "file": "000001.sst" }));
+    assert!(shown["log"]["count"] == 20 && shown["open"]["memtable_has_more"] == true);
+    let parts = shown["result"].as_array().unwrap();
+    assert!(parts.len() < 20);
+    let total: u64 = parts.iter().map(|part| part["bytes"].as_u64().unwrap()).sum();
+    assert_eq!(total, bytes.len() as u64);
+    let damaged = parts.iter().filter(|part| part["damaged"] == true);
+    assert_eq!(damaged.map(|part| &part["offset"]).collect::<Vec<_>>(), [hurt]);
+}
+
+#[test]
 fn a_search_for_a_false_positive_ends_when_there_is_none() {
     for (filter, cause) in
         [(FilterPolicy::none(), "has no filters"), (FilterPolicy::bloom(64.0), "bits to spare")]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use skipstone::inspect::{self, Table};
 use skipstone::{Db, Explanation, Outcome, Step, TableStep};
 
-const MOST_ROWS: usize = 40;
+const MOST_ROWS: usize = 12;
 const MOST_TABLES: usize = 500;
 const MOST_OWNERS: usize = 8;
 const SHOWN_BYTES: u64 = 96;
@@ -72,6 +72,7 @@ pub fn contents(db: &Db, capacity: Option<usize>) -> Result<Value> {
     let stored_bytes = stats.table_bytes + stats.memtable_bytes;
     Ok(json!({
         "memtable": inspect::memtable(db).take(MOST_ROWS).map(entry).collect::<Value>(),
+        "memtable_has_more": inspect::memtable(db).nth(MOST_ROWS).is_some(),
         "memtable_bytes": stats.memtable_bytes,
         "capacity": capacity,
         "tables": inspect::tables(db).iter().take(MOST_TABLES).map(table).collect::<Value>(),
@@ -91,7 +92,7 @@ pub fn layout(db: &Db, folder: &Path, file: &str) -> Result<Value> {
     let path = folder.join(&named(&inspect::tables(db), file)?.file);
     let (spans, mut file) = (inspect::layout(&path)?, File::open(&path)?);
     let mut parts = Vec::new();
-    for alike in spans.chunk_by(|a, b| a.label == b.label) {
+    for alike in spans.chunk_by(|a, b| (a.label, a.damaged) == (b.label, b.damaged)) {
         let (apart, rest) = alike.split_at(if alike.len() > 8 { 3 } else { alike.len() });
         for group in apart.chunks(1).chain([rest]) {
             let Some(first) = group.first() else { continue };
@@ -101,11 +102,11 @@ pub fn layout(db: &Db, folder: &Path, file: &str) -> Result<Value> {
             file.read_exact(&mut start)?;
             let note = match group {
                 [_] => first.note.clone(),
-                _ => format!("{} more like the one before, shown as one", group.len()),
+                _ => format!("{} of these, shown as one", group.len()),
             };
-            let (label, offset) = (first.label, first.offset);
             parts.push(json!({
-                "label": label, "offset": offset, "bytes": bytes, "note": note, "start": start,
+                "label": first.label, "count": group.len(), "damaged": first.damaged,
+                "offset": first.offset, "bytes": bytes, "note": note, "start": start,
             }));
         }
     }

@@ -5,12 +5,23 @@
 /** @typedef {{ bits: boolean[], added: Name[], asked: Name[] }} HandFilter */
 /** @typedef {{ hashes: number, measured: number, predicted: number, fill: number }} Rate */
 /** @typedef {{ run: number, file: string, bytes: number, keys: number, first: Key, last: Key }} Table */
-/** @typedef {{ label: string, offset: number, bytes: number, note: string, start: number[] }} Part */
 /** @typedef {{ lookups: number, reads_off: number, reads_on: number, saved: number }} Tally */
+
+/**
+ * @typedef {object} Part A part of a table's file, or `count` neighbours of one kind.
+ * @property {string} label
+ * @property {number} count
+ * @property {boolean} damaged
+ * @property {number} offset
+ * @property {number} bytes
+ * @property {string} note
+ * @property {number[]} start Its first bytes.
+ */
 
 /**
  * @typedef {object} Contents What an open store holds.
  * @property {{ key: Key, sequence: number, tombstone: boolean }[]} memtable
+ * @property {boolean} memtable_has_more
  * @property {number} memtable_bytes
  * @property {number | null} capacity
  * @property {Table[]} tables

@@ -52,7 +52,7 @@ export function steps(lookup, tables) {
       box("tr", html("th", { scope: "row" }, box("b", "memtable")),
         html("td.rest", { colspan: 3 }, lookup && (lookup.in_memtable ? badge("hit", inMemtable) : "not there"))),
       lookup?.steps.map(stepRow),
-      unreached.map((table) => box("tr", tableName(table), html("td.rest", { colspan: 3 }, lookup ? "not reached" : counted(table.keys, "key"))))));
+      unreached.map((table) => box("tr", tableName(table), html("td.rest", { colspan: 3 }, lookup ? "not reached" : `holds ${counted(table.keys, "key")}`)))));
 }
 
 /** @param {Lookup} lookup */
@@ -67,7 +67,7 @@ export function falsePositive({ key, steps, false_positive: blame }) {
   };
   const owners = probes.map(({ bit, keys }, at) =>
     box("li", box("i.marked", letter(at)), box("small", `bit ${number(bit)}, set by`),
-      box("p", keys.length ? keys.flatMap((key, at) => [at > 0 && ", ", keyTag(key)]) : "a key’s prefix")));
+      box("p", keys.length ? keys.map(keyTag) : "a key’s prefix")));
   return [
     box("p.claim", keyTag(key), ` is not in ${file}, yet its filter says maybe.`),
     ...(line.length ? [

@@ -21,13 +21,14 @@ function memtableColumn(open, replayFrom) {
     html(replayFrom ? "li.replayed" : "li", { "--turn": sequence - replayFrom },
       keyTag(key), box("span", tombstone && box("em", "† tombstone "), `#${sequence}`)));
   return box("div.place.memtable", title,
-    html("p.file.gauge", { "--share": capacity ? bytes / capacity : 0 },
+    html(capacity ? "p.file.gauge" : "p.file", { "--share": capacity ? bytes / capacity : 0 },
       capacity ? `${number(bytes)} of ${number(capacity)} bytes` : counted(bytes, "byte")),
-    rows.length ? box("ol", rows) : empty("No entries"));
+    rows.length ? box("ol", rows) : empty("No entries"),
+    open.memtable_has_more && box("p.file", "and more"));
 }
 
 /** @param {Contents} open */
-function tableColumn({ tables, table_count: count }) {
+export function tableColumn({ tables, table_count: count }) {
   const card = (/** @type {Table} */ table) =>
     box("li", box("b", table.file), box("span", counted(table.keys, "key")),
       box("p", keyTag(table.first), " … ", keyTag(table.last)));
@@ -61,15 +62,15 @@ export const closedFile = ({ file, bytes, keys, first, last }) => [
 /** The file to scale, its end enlarged, and one part's bytes. @param {Part[]} parts @param {Part} chosen */
 export function tableFile(parts, chosen) {
   const tail = parts.filter((part) => part.label !== "data block");
-  const kind = (/** @type {Part} */ part) => `${part.label.split(" ")[0]}${part === chosen ? ".chosen" : ""}`;
+  const kind = (/** @type {Part} */ part) => `${part.damaged ? "wasted" : part.label.split(" ")[0]}${part === chosen ? ".chosen" : ""}`;
   /** @param {Part} part @param {number} bytes */
   const button = (part, bytes) =>
     html(`button.part.${kind(part)}`,
       { value: `part ${part.offset}`, "--bytes": bytes, "aria-pressed": part === chosen },
-      box("b", part.label), box("span", `${number(part.bytes)} B`));
+      box("b", part.count > 1 ? counted(part.count, part.label) : part.label), box("span", `${number(part.bytes)} B`));
   const scaled = (/** @type {Part} */ part) =>
     tail.includes(part) ? html(`span.part.${kind(part)}`, { "--bytes": part.bytes }) : button(part, part.bytes);
-  const { label, offset, bytes, note, start } = chosen;
+  const { label, damaged, offset, bytes, note, start } = chosen;
   const letter = (/** @type {number} */ byte) => (byte > 32 && byte < 127 ? String.fromCharCode(byte) : "·");
   return [
     heading("The whole file, to scale", counted(bytesOf(parts), "byte")),
@@ -79,7 +80,7 @@ export function tableFile(parts, chosen) {
     heading(`Its last ${counted(bytesOf(tail), "byte")}, enlarged`),
     box("div.detail",
       heading(label, `${counted(bytes, "byte")} at offset ${number(offset)}`),
-      box("p.note", box("bdi", note)),
+      box("p.note", damaged && box("b", "Damaged: "), box("bdi", note)),
       box("div.dump", start.map((byte) => box("span", hex(byte), box("i", letter(byte)))), bytes > start.length && box("span", "…"))),
   ];
 }

@@ -7,7 +7,7 @@ import * as api from "./api.js";
 import { counted, empty, keyTag, keyText, number, percent } from "./dom.js";
 import { bestOf, rateChart, tenBits } from "./draw-filter.js";
 import { falsePositive, savings, steps, withAndWithout } from "./draw-lookup.js";
-import { closedFile, recovery, runsSideBySide, shareOf, tableFile, writePath } from "./draw-store.js";
+import { closedFile, recovery, runsSideBySide, shareOf, tableColumn, tableFile, writePath } from "./draw-store.js";
 
 /**
  * @typedef {object} Shown
@@ -56,13 +56,14 @@ async function rates(action, form) {
   const [bits, items, hashes] = sliders.map((slider) => slider.valueAsNumber);
   const all = await api.rates(bits, items);
   mostHashes = action === "reset" ? hashes : action === "overfill" ? all.length : Math.max(mostHashes, hashes);
+  const answers = mostHashes > bestOf(all).hashes;
   const isFull = all[hashes - 1].measured > 0.99;
   return {
     picture: rateChart(all, hashes, mostHashes),
     caption: `${(bits / items).toFixed(1)} bits for each item. ` + (isFull
       ? "The filter is overfull, and says maybe to everything."
-      : `It lets through ${percent(all[hashes - 1].measured)} of the items that it never saw.`),
-    answers: mostHashes > bestOf(all).hashes,
+      : `It lets through ${percent(all[hashes - 1].measured)} of the items that it never saw.${answers || hashes === all.length ? "" : " Try more hashes."}`),
+    answers,
   };
 }
 
@@ -147,7 +148,7 @@ async function lookup(action, { key }) {
 async function hunt(action) {
   if (action === "start") {
     const store = await act("hunt", action);
-    const picture = steps(null, contents(store).tables);
+    const picture = tableColumn(contents(store));
     return { picture, caption: "Any of these tables’ filters may be the one that errs.", store };
   }
   const store = await api.hunt("hunt");

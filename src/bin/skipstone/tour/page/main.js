@@ -20,7 +20,7 @@ async function play(form, action) {
   frame.replaceChildren(box("div", own, picture));
   [...frame.querySelectorAll("button")].find((button) => button.value === focused)?.focus();
   find(form, "figcaption").replaceChildren(box("span", caption));
-  for (const button of form.querySelectorAll(".writes")) button.toggleAttribute("hidden", Boolean(own));
+  for (const part of form.parentElement?.querySelectorAll(".writes") ?? []) part.toggleAttribute("hidden", Boolean(own));
   if (action === "reset") askAgain(form);
   else if (answers) reveal(form, right);
 }
