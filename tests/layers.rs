@@ -22,11 +22,12 @@ fn sources(path: &Path) -> Vec<PathBuf> {
     }
 }
 
-/// The first name after each way of reaching the crate's root, outside comments.
+/// The first name after each way of reaching the crate's root, outside comments and tests.
 fn imports(file: &Path) -> Vec<String> {
     let depth = file.components().count() - 1 - usize::from(file.ends_with("mod.rs"));
     let text = fs::read_to_string(file).unwrap().replace(&"super::".repeat(depth), "crate::");
-    let code = text.lines().map(|line| line.split("//").next().unwrap());
+    let code = text.lines().take_while(|line| *line != "mod tests {");
+    let code = code.map(|line| line.split("//").next().unwrap());
     let name = |path: &str| path.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
     code.flat_map(|line| line.split("crate::").skip(1)).map(name).collect()
 }

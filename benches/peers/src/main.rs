@@ -48,8 +48,10 @@ fn main() -> anyhow::Result<()> {
     }
     let kinds = if args.no_peers { vec![Kind::Skipstone] } else { Kind::ALL.to_vec() };
     let race = race::Race { dir: &args.dir, kinds, fill_rounds: args.fill_rounds.into() };
-    println!();
-    race.print_header();
+    if [Part::Sixteen, Part::Thousand, Part::Compacted, Part::Shapes].into_iter().any(wants) {
+        println!();
+        race.print_header();
+    }
     if wants(Part::Sixteen) {
         race.sixteen_tables()?;
     }
