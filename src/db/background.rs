@@ -1,203 +1,19 @@
-//! The two workers, and the steps that they take: one flushes memtables, and one merges runs.
-//!
-//! A step that fails or panics poisons the store, which wakes everyone who was waiting for it.
+//! The steps of background work: one flush, or one merge. A test can take them with no thread running.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::sync::atomic::Ordering::Acquire;
 
-use parking_lot::MutexGuard;
-
-use super::store::{Store, Writer};
-use super::{Db, Owner};
+use super::store::Store;
 use crate::compaction::{Chooser, Task, merge_tables};
 use crate::counters::Counter;
 use crate::entry::Sequence;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fs::FileName;
 use crate::iter::Survivors;
 use crate::table::Table;
 use crate::version::{Run, Version};
 
-/// Readers wake nobody when they let go of a table or a snapshot, so that they take no lock. While
-/// there is something to wait for, the compactor looks again this often.
-const POLL: Duration = Duration::from_millis(100);
-/// `compact` merges no more runs than this at once, which bounds its memory.
-const MOST_RUNS_AT_ONCE: usize = 256;
-
-impl Db {
-    /// Writes the memtable out as a table, and returns when all writes so far are in tables.
-    ///
-    /// The store does this by itself when the memtable fills. For durability, [`Db::sync`] is cheaper.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = skipstone::Db::open(dir.path())?;
-    /// db.put("oslo", "NO")?;
-    /// db.flush()?;
-    /// assert_eq!(db.stats().tables, 1);
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn flush(&self) -> Result<()> {
-        let store = self.store();
-        let mut writer = store.writer.lock();
-        store.make_room(&mut writer, |_| true)?;
-        store.wait_for_flushes(&mut writer)
-    }
-
-    /// Rewrites everything as one run, with the present filter policy and compression, and without
-    /// dead versions. Until it is done it needs as much free disk as the result takes.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = skipstone::Db::open(dir.path())?;
-    /// db.put("oslo", "NO")?;
-    /// db.flush()?;
-    /// db.put("bern", "CH")?;
-    /// db.compact()?;
-    /// assert_eq!(db.stats().runs, 1);
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn compact(&self) -> Result<()> {
-        self.flush()?;
-        let store = self.store();
-        let mut retired = store.compacting.lock();
-        // Runs flushed meanwhile are left alone, so this ends however fast others write.
-        let mut left = store.view.load().version.runs.len();
-        while left > 0 {
-            let version = store.view.load().version.clone();
-            let (first, count) = (version.runs.len() - left, left.min(MOST_RUNS_AT_ONCE));
-            let task = Task::whole_runs(&version.runs, first..first + count);
-            let outputs = store.or_poison(store.run_task(&task, version, false, &mut retired))?;
-            store.remove_unread(&mut retired);
-            left -= count;
-            left += usize::from(left > 0 && outputs > 0);
-        }
-        Ok(())
-    }
-
-    /// Returns when no flush or merge is running or due. It doesn't flush a memtable that has room.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = skipstone::Db::open(dir.path())?;
-    /// for round in 0..4u8 {
-    ///     db.put("counter", [round])?;
-    ///     db.flush()?;
-    /// }
-    /// db.wait_for_compaction()?;
-    /// assert_eq!(db.stats().runs, 1);
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn wait_for_compaction(&self) -> Result<()> {
-        let store = self.store();
-        if store.options.read_only {
-            return Ok(());
-        }
-        store.wait_for_flushes(&mut store.writer.lock())?;
-        while store.compaction_step()? {}
-        Ok(())
-    }
-}
-
-impl Owner {
-    pub(super) fn start_workers(&mut self) -> Result<()> {
-        type Job = fn(&Store) -> Result<()>;
-        let jobs: [(_, Job); 2] = [
-            ("skipstone-flush", Store::flush_until_closed),
-            ("skipstone-compact", Store::compact_until_closed),
-        ];
-        for (name, job) in jobs {
-            let store = self.store.clone();
-            let work = move || {
-                // A job ends with an error only once the store is poisoned.
-                if panic::catch_unwind(AssertUnwindSafe(|| job(&store))).is_err() {
-                    store.poison(&mut store.writer.lock(), format!("the thread {name} panicked"));
-                }
-            };
-            let worker = thread::Builder::new().name(name.into()).spawn(work).map_err(|cause| {
-                Error::Io {
-                    action: "start a thread for",
-                    path: self.store.folder().path().into(),
-                    cause,
-                }
-            })?;
-            self.workers.push(worker);
-        }
-        Ok(())
-    }
-}
-
 impl Store {
-    /// Full memtables are still flushed; a long merge is given up.
-    pub(super) fn stop_workers(&self, workers: impl Iterator<Item = JoinHandle<()>>) {
-        let writer = self.writer.lock();
-        self.is_closing.store(true, Relaxed);
-        self.changed.notify_all();
-        drop(writer);
-        for worker in workers {
-            worker.join().unwrap_or_else(|_| log::error!("a worker panicked"));
-        }
-        self.remove_unread(&mut self.compacting.lock());
-    }
-
-    /// Waits until a worker has changed something, or takes a worker's step if there are none.
-    pub(super) fn wait_for_workers(&self, writer: &mut MutexGuard<Writer>) -> Result<()> {
-        if self.options.has_workers {
-            self.changed.wait(writer);
-        } else if !MutexGuard::unlocked(writer, || self.flush_step())? {
-            MutexGuard::unlocked(writer, || self.compaction_step())?;
-        }
-        Ok(())
-    }
-
-    /// Waits for the memtables that are full now, not for later ones.
-    fn wait_for_flushes(&self, writer: &mut MutexGuard<Writer>) -> Result<()> {
-        let newest_log = writer.logs[0].number();
-        while writer.logs.back().is_some_and(|oldest| oldest.number() < newest_log) {
-            self.check_writable(writer)?;
-            self.wait_for_workers(writer)?;
-        }
-        Ok(())
-    }
-
-    fn flush_until_closed(&self) -> Result<()> {
-        loop {
-            while self.flush_step()? {}
-            let mut writer = self.writer.lock();
-            while writer.logs.len() == 1 {
-                if self.is_closing.load(Relaxed) {
-                    return Ok(());
-                }
-                self.changed.wait(&mut writer);
-            }
-        }
-    }
-
-    fn compact_until_closed(&self) -> Result<()> {
-        loop {
-            let is_last_round = self.is_closing.load(Relaxed);
-            let seen = Arc::downgrade(&self.view.load().version);
-            let has_snapshots = !self.snapshots.lock().is_empty();
-            let has_merged = self.compaction_step()?;
-            if is_last_round {
-                return Ok(());
-            }
-            let must_poll = has_snapshots || !self.compacting.lock().is_empty();
-            let mut writer = self.writer.lock();
-            let is_unchanged = seen.as_ptr() == Arc::as_ptr(&self.view.load().version);
-            if !has_merged && is_unchanged && !self.is_closing.load(Relaxed) {
-                if must_poll {
-                    self.changed.wait_for(&mut writer, POLL);
-                } else {
-                    self.changed.wait(&mut writer);
-                }
-            }
-        }
-    }
-
     /// Turns the oldest full memtable into a table, if there is one. One thread at a time may call it.
     pub(crate) fn flush_step(&self) -> Result<bool> {
         let mut writer = self.writer.lock();
@@ -243,7 +59,7 @@ impl Store {
     }
 
     /// Merges and commits, and gives the number of tables that came of it.
-    fn run_task(
+    pub(super) fn run_task(
         &self,
         task: &Task,
         version: Arc<Version>,
@@ -256,13 +72,8 @@ impl Store {
             Some(tables) => tables,
             None => {
                 let mut output = self.tables.start(Some(table_bytes));
-                if !merge_tables(
-                    task,
-                    &version,
-                    &self.snapshot_sequences(),
-                    &mut output,
-                    &self.is_closing,
-                )? {
+                let snapshots = self.snapshot_sequences();
+                if !merge_tables(task, &version, &snapshots, &mut output, &self.is_closing)? {
                     return Ok(0);
                 }
                 let tables = output.finish()?;
@@ -286,7 +97,7 @@ impl Store {
     }
 
     /// Deletes the merged-away tables that have no reader left. Doing it here keeps it off readers.
-    fn remove_unread(&self, retired: &mut Vec<Arc<Table>>) {
+    pub(super) fn remove_unread(&self, retired: &mut Vec<Arc<Table>>) {
         for table in retired.extract_if(.., |table| Arc::strong_count(table) == 1) {
             let name = FileName::Table(table.number);
             drop(table);

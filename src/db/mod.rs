@@ -19,7 +19,9 @@ mod store;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 mod verify;
+mod workers;
 mod write;
 
 use std::fmt;
