@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use skipstone::Db;
@@ -62,10 +62,10 @@ pub fn scale(dir: &Path) -> Result<()> {
         stats.stalls
     );
 
-    let mut large = None;
-    let micros = micros_each(1, || Ok(large = Some(Db::open(large_dir.path())?)))?;
-    println!("- Opening it takes {:.0} ms.", micros / 1e3);
-    let (large, small) = (large.expect("it opened"), filled(small_dir.path(), 2_000_000)?);
+    let start = Instant::now();
+    let large = Db::open(large_dir.path())?;
+    println!("- Opening it takes {} ms.", start.elapsed().as_millis());
+    let small = filled(small_dir.path(), 2_000_000)?;
     let runs = (small.stats().runs, large.stats().runs);
 
     for (name, hits, count) in [("miss", false, 1_000_000), ("hit", true, 300_000)] {
@@ -78,6 +78,7 @@ pub fn scale(dir: &Path) -> Result<()> {
             samples[1].push(work::gets(&large, &keys(20_000_000, 0).slices(), hits)?);
             let keys = [keys(20_000_000, 1), keys(20_000_000, 2)];
             let [first, second] = keys.each_ref().map(|keys| keys.slices());
+            work::warm(large_dir.path())?;
             samples[2].push(micros_each(2 * count, || {
                 thread::scope(|scope| {
                     let other = scope.spawn(|| work::gets(&large, &first, hits));

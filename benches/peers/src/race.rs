@@ -11,6 +11,8 @@ use crate::work::{self, micros_each};
 
 const READ_ROUNDS: usize = 5;
 
+type Sample = (Kind, f64);
+
 struct Entrant {
     kind: Kind,
     engine: Box<dyn Engine>,
@@ -36,7 +38,7 @@ impl Race<'_> {
     }
 
     /// Prints each engine's median. Less is better in every row.
-    fn print_row(&self, label: &str, samples: &[(Kind, f64)]) {
+    fn print_row(&self, label: &str, samples: &[Sample]) {
         let median_of = |kind: Kind| {
             let own: Vec<_> =
                 samples.iter().filter(|sample| sample.0 == kind).map(|sample| sample.1).collect();
@@ -100,7 +102,7 @@ impl Race<'_> {
         shape: Shape,
         keys: u64,
         tables: u64,
-    ) -> Result<(Vec<Entrant>, Vec<(Kind, f64)>)> {
+    ) -> Result<(Vec<Entrant>, Vec<Sample>)> {
         let (mut entrants, mut fills) = (Vec::new(), Vec::new());
         // fjall halts writes at 30 overlapping runs.
         for &kind in self.kinds.iter().filter(|&&kind| kind != Kind::Fjall || tables < 30) {
