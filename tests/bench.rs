@@ -179,7 +179,8 @@ fn size_predicts_a_measured_run() {
     let by_memory = json("size --count 40000 --runs 4 --memory 32KiB");
     for filter in ["bloom", "elastic"] {
         let sizings = [&by_rate[filter], &by_memory[filter]];
-        assert!((0.015..=0.02).contains(&at(sizings[0], "false_positive_rate")), "{by_rate:#}");
+        let rate = at(sizings[0], "predicted_false_positive_rate");
+        assert!((0.015..=0.02).contains(&rate), "{by_rate:#}");
         assert!((30_000.0..=32_768.0).contains(&at(sizings[1], "filter_bytes")), "{by_memory:#}");
         let [first, second] = sizings.map(|sizing| at(sizing, "bits_per_key"));
         let run = json(&format!(
@@ -198,6 +199,7 @@ fn size_predicts_a_measured_run() {
 fn size_grows_in_proportion_to_equal_runs() {
     let one = json("size --count 1M --rate 0.01");
     let many = json("size --count 100G --runs 100k --rate 0.01");
+    assert_eq!((at(&many, "keys"), at(&many, "runs")), (1e11, 1e5));
     for figure in ["bloom/filter_bytes", "bloom/wasted_reads_per_miss"] {
         assert_near(at(&many, figure), 1e5 * at(&one, figure), 1e-9);
     }
@@ -281,9 +283,11 @@ fn bad_input_is_refused_with_its_cause() {
         ("bench --dir three", "not a folder"),
         ("bench --tables 0", "from 1 to 100,000"),
         ("bench --bits-per-key 10,NaN", "from 1 to 64"),
+        ("bench --filter none --bits-per-key 5", "needs a filter"),
         ("bench --miss-share 95", "from 0 to 1"),
         ("bench --generate 100 --write-share 1", "no look-ups"),
         ("size --count 10", "--rate"),
+        ("size --count 10 --memory lots", "such as 64MiB"),
         ("size --count 10 --rate 1", "between 0 and 1"),
         ("size --count 10 --rate 0.1 --runs 11", "more runs than keys"),
         ("size --count 1M --rate 1e-30", "out of reach"),

@@ -82,7 +82,7 @@ fn explain_tells_what_each_run_did() {
     let outcomes = |line| {
         let report = shell.json(line);
         assert_eq!(report["found"], true);
-        let steps = report["tables"].as_array().unwrap().iter();
+        let steps = report["by_run"].as_array().unwrap().iter();
         json!([steps.map(|step| &step["outcome"]).collect::<Vec<_>>(), report["block_reads"]])
     };
     assert_eq!(outcomes("explain db m"), json!([["range_skip", "filter_skip", "table_hit"], 1]));

@@ -59,10 +59,12 @@ fn a_failure_says_which_rows_are_in() {
 }
 
 #[test]
-fn a_missing_file_or_column_creates_no_store() {
+fn a_missing_or_wrong_file_creates_no_store() {
     let shell = Shell::new();
     shell.fails("load db rows", "cannot open rows");
     shell.write("rows", "a,b\n1,2\n");
     shell.fails("load db rows --key c", r#"rows: line 1: there is no column "c" among ["a", "b"]"#);
+    shell.write("picture", b"\x89PNG");
+    shell.fails("load db picture", "picture: line 1: the text is not valid UTF-8");
     assert!(!shell.path("db").exists());
 }

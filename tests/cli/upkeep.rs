@@ -66,6 +66,7 @@ fn a_flag_changes_only_its_own_setting() {
 fn settings_that_cannot_apply_are_refused() {
     let shell = Shell::new();
     shell.fails("put db a 1 --bits-per-key 0", "bits per key");
+    shell.fails("put db a 1 --bits-per-key -1", "bits per key");
     shell.fails("put db a 1 --bits-per-key NaN", "bits per key");
     assert!(!shell.path("db").exists());
     shell.ok("put db a 1 --filter none");
@@ -81,11 +82,13 @@ fn compact_merges_runs_under_the_new_filter() {
     }
     let shape = || {
         let stats = shell.json("stats db");
-        json!([stats["runs"], stats["filter"]["kind"], stats["filter_bytes"] != 0])
+        json!([stats["runs"], stats["filter"], stats["bits_per_key"], stats["filter_bytes"] != 0])
     };
-    assert_eq!(shape(), json!([2, "none", false]));
+    assert_eq!(shape(), json!([2, "none", 0.0, false]));
     shell.ok("compact db --filter bloom");
-    assert_eq!(shape(), json!([1, "bloom", true]));
+    assert_eq!(shape(), json!([1, "bloom", 10.0, true]));
+    let stats = shell.json("stats db");
+    assert_eq!(stats["by_run"][0]["table_bytes"], stats["table_bytes"]);
     assert_eq!(shell.ok("scan db"), "a\t1\nb\t2\n");
 }
 
@@ -99,15 +102,33 @@ fn a_checkpoint_holds_tables_and_log_and_stands_alone() {
     assert_eq!(shell.ok("scan copy"), "a\t1\nb\t2\n");
 }
 
-#[test]
-fn verify_names_the_damaged_file() {
-    let shell = Shell::with_rows("a\tneedle\n");
-    assert_eq!(shell.json("verify db"), json!({ "ok": true, "tables": 1 }));
+/// Flips a bit of the value `needle`, and gives the name of the file that holds it.
+fn damage(shell: &Shell) -> String {
     let needle = |bytes: &[u8]| bytes.windows(6).position(|window| window == b"needle");
     let mut files = shell.store_files().into_iter();
     let (at, (path, mut bytes)) = files.find_map(|file| Some((needle(&file.1)?, file))).unwrap();
     bytes[at] ^= 1;
     std::fs::write(&path, bytes).unwrap();
-    let cause = format!("{} is damaged", path.file_name().unwrap().display());
+    path.file_name().unwrap().display().to_string()
+}
+
+#[test]
+fn a_closed_pipe_leaves_the_exit_status_as_it_is() {
+    let shell = Shell::with_rows("a\tneedle\n");
+    let inspect = format!("inspect db/{}", damage(&shell));
+    for (line, status) in [("stats db", 0), (&inspect, 1), ("verify db", 2)] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = shell.command(line);
+        command.stdout(writer.try_clone().unwrap()).stderr(writer);
+        assert_eq!(command.status().unwrap().code(), Some(status), "{line}");
+    }
+}
+
+#[test]
+fn verify_names_the_damaged_file() {
+    let shell = Shell::with_rows("a\tneedle\n");
+    assert_eq!(shell.json("verify db"), json!({ "ok": true, "tables": 1 }));
+    let cause = format!("{} is damaged", damage(&shell));
     ["verify db", "get db a", "scan db"].into_iter().for_each(|line| shell.fails(line, &cause));
 }

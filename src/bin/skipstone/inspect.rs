@@ -1,11 +1,13 @@
 //! `skipstone inspect`: a file's parts, one to a line, and then each kind's share of the file.
 
-use std::io::{self, BufWriter, Write};
+use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use skipstone::inspect::{Span, layout};
+
+use crate::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 1 if a part is damaged. The store may be open meanwhile.")]
@@ -22,7 +24,7 @@ pub fn run(Args { file }: Args) -> Result<ExitCode> {
         file.join("MANIFEST").display()
     );
     let spans = layout(&file)?;
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = String::new();
     let mut totals: Vec<(&str, u64)> = Vec::new();
     writeln!(out, "{:>10} {:>8}  {:<11} holds", "offset", "bytes", "part")?;
     for Span { offset, bytes, label, note, damaged, .. } in &spans {
@@ -37,6 +39,6 @@ pub fn run(Args { file }: Args) -> Result<ExitCode> {
     let share = |(label, bytes)| format!("{label} {:.1}%", 100.0 * bytes as f64 / len as f64);
     let shares: Vec<_> = totals.into_iter().map(share).collect();
     writeln!(out, "\n{len} bytes: {}", shares.join(", "))?;
-    out.flush()?;
+    output::print(&out)?;
     Ok(ExitCode::from(u8::from(spans.iter().any(|span| span.damaged))))
 }

@@ -4,9 +4,13 @@ mod bench;
 mod commands;
 mod input;
 mod inspect;
+mod output;
+mod parse;
 mod salvage;
 mod serve;
+mod stop;
 mod tour;
+mod units;
 
 use std::io;
 use std::process::ExitCode;
@@ -47,7 +51,7 @@ fn main() -> ExitCode {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("skipstone: {error:#}");
+        output::remark(&format!("{error:#}"));
         ExitCode::from(2)
     })
 }

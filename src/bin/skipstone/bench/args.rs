@@ -1,12 +1,13 @@
-//! The flags of `skipstone bench`, and the parsers of numbers that `size` shares.
+//! The flags of `skipstone bench`.
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use crate::commands::settings::{CompactionArg, FilterArg};
+use anyhow::Result;
+
+use crate::commands::settings::{CompactionArg, FilterArg, check_bits_apply};
 use crate::input::Columns;
+use crate::output::Format;
+use crate::parse::{count, within};
 
 const DATA: &str = "Data [default: 171,075 place names, asked for 130,792 English words]";
 const REQUESTS: &str = "Requests";
@@ -20,6 +21,7 @@ const OUTPUT: &str = "Output";
     group = clap::ArgGroup::new("generated").args(["generate", "workload"]).multiple(true),
     mut_arg("key", |key| key.requires("keys").help_heading(DATA)),
     mut_arg("value", |value| value.help_heading(DATA)),
+    mut_arg("json", |json| json.help_heading(OUTPUT)),
 )]
 pub struct Args {
     /// Store these rows: lines of `key` or `key<TAB>value`, plain or .gz; `-` is stdin
@@ -63,14 +65,14 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = count(100_000), help_heading = STORE)]
     pub tables: Option<u64>,
     /// The kind of filter
-    #[arg(long, default_value = "bloom", help_heading = STORE)]
+    #[arg(long, value_name = "KIND", default_value = "bloom", help_heading = STORE)]
     pub filter: FilterArg,
-    /// Filter memory; a list such as 5,10,16 measures each
-    #[arg(long, value_name = "B", default_value = "10", value_delimiter = ',')]
+    /// Filter memory; a list such as 5,10,16 measures each [default: 10]
+    #[arg(long, value_name = "B", value_delimiter = ',')]
     #[arg(value_parser = within(1.0..=64.0), help_heading = STORE)]
-    pub bits_per_key: Vec<f64>,
+    bits_per_key: Vec<f64>,
     /// How tables are merged as they are written
-    #[arg(long, default_value = "off", help_heading = STORE)]
+    #[arg(long, value_name = "POLICY", default_value = "off", help_heading = STORE)]
     pub compaction: CompactionArg,
 
     /// Also time look-ups with the store's files evicted from the page cache
@@ -87,15 +89,22 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "1", help_heading = METHOD)]
     pub seed: u64,
 
-    /// Print one JSON object
-    #[arg(long, help_heading = OUTPUT)]
-    pub json: bool,
+    #[command(flatten)]
+    pub format: Format,
     /// Also vary the filter, the tables and the misses, and write a page of charts
     #[arg(long, value_name = "FILE.html", help_heading = OUTPUT)]
     pub report: Option<PathBuf>,
     /// Write the measurements, one row each
     #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
     pub csv: Option<PathBuf>,
+}
+
+impl Args {
+    /// The bits per key of each store to measure: at least one.
+    pub fn budgets(&self) -> Result<&[f64]> {
+        check_bits_apply(self.filter.into(), !self.bits_per_key.is_empty())?;
+        Ok(if self.bits_per_key.is_empty() { &[10.0] } else { &self.bits_per_key })
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -120,24 +129,4 @@ pub enum Distribution {
     Zipf,
     /// Mostly the keys written last
     Latest,
-}
-
-/// Parses a number that must lie in `range`.
-pub fn within<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Result<T, String> + Clone
-where
-    T: FromStr + PartialOrd + Display + Clone,
-{
-    move |text| {
-        let number = text.parse().ok().filter(|number| range.contains(number));
-        number.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
-    }
-}
-
-/// Parses a count from 1 to `max`, which may be written as `2M` or `2e6`.
-pub fn count(max: u64) -> impl Fn(&str) -> Result<u64, String> + Clone {
-    let parser = parse_size::Config::new().with_byte_suffix(parse_size::ByteSuffix::Deny);
-    move |text| {
-        let count = parser.parse_size(text).ok().filter(|count| (1..=max).contains(count));
-        count.ok_or_else(|| format!("expected a count from 1 to {}", super::units::count(max)))
-    }
 }

@@ -89,7 +89,7 @@ pub fn machine() -> String {
     let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = field(&cpu, "model name").map(|model| format!("{model}, ")).unwrap_or_default();
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
-    let cores = super::units::several(cores, "core");
+    let cores = crate::units::several(cores, "core");
     format!("{model}{cores}, {} {}", std::env::consts::OS, std::env::consts::ARCH)
 }
 

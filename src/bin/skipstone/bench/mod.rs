@@ -14,13 +14,13 @@ mod report;
 mod results;
 mod sample;
 pub mod size;
+mod statistics;
 mod store;
 mod summary;
-mod units;
+mod text;
 mod workload;
 
 use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -33,6 +33,7 @@ use store::{Shape, Store};
 use workload::Workload;
 
 use crate::commands::settings::CompactionArg;
+use crate::output;
 
 /// About half a second of reads from the page cache.
 const ROUND_READS: usize = 400_000;
@@ -41,13 +42,14 @@ const INTERRUPTED: u8 = 130;
 
 pub fn run(args: Args) -> Result<ExitCode> {
     check_paths(&args)?;
+    let budgets = args.budgets()?;
     let workload = Workload::new(&args)?;
     if cfg!(debug_assertions) {
-        writeln!(io::stderr(), "warning: times from a debug build mean little; use --release")?;
+        output::remark("warning: times from a debug build mean little; use --release");
     }
     // Until here there is nothing to remove, so Ctrl-C ends even a read that waits for input.
     progress::catch_interrupts()?;
-    let results = match measure_all(&args, &workload) {
+    let results = match measure_all(&args, budgets, &workload) {
         Err(_) if progress::interrupted() => return Ok(ExitCode::from(INTERRUPTED)),
         results => results?,
     };
@@ -59,16 +61,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(path) = &args.report {
         fs::write(path, report::render(&results)?).with_context(|| cannot_write(path))?;
     }
-    let mut out = io::stdout().lock();
-    if args.json {
-        writeln!(out, "{}", serde_json::to_string_pretty(&results)?)?;
-    } else {
-        summary::print(&results, &mut out)?;
-    }
+    args.format.print(&summary::render(&results), &results)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn measure_all(args: &Args, workload: &Workload) -> Result<Results> {
+fn measure_all(args: &Args, budgets: &[f64], workload: &Workload) -> Result<Results> {
     let parent = args.dir.clone().unwrap_or_else(std::env::temp_dir);
     let scratch = tempfile::TempDir::with_prefix_in("skipstone-bench-", &parent)
         .with_context(|| format!("cannot make a temporary folder in {}", parent.display()))?;
@@ -87,7 +84,7 @@ fn measure_all(args: &Args, workload: &Workload) -> Result<Results> {
         compaction: args.compaction,
     };
     let mut measured = Vec::new();
-    for &bits_per_key in &args.bits_per_key {
+    for &bits_per_key in budgets {
         let mut store = Store::build(&workload.data, shape(bits_per_key), scratch.path())?;
         measured.push(method.measure(Experiment::Main, &store, &workload.requests)?);
         if args.workload.is_some() && args.compaction == CompactionArg::Off {
@@ -96,7 +93,7 @@ fn measure_all(args: &Args, workload: &Workload) -> Result<Results> {
         }
     }
     if args.report.is_some() {
-        let shape = shape(args.bits_per_key[0]);
+        let shape = shape(budgets[0]);
         measured.extend(report::explore(workload, shape, method, args.seed, scratch.path())?);
     }
     Ok(Results {

@@ -2,8 +2,8 @@
 
 use serde::{Serialize, Serializer};
 
-use super::units;
 use crate::commands::settings::{self, CompactionArg, FilterArg};
+use crate::units;
 
 #[derive(Serialize)]
 pub struct Results {

@@ -10,8 +10,8 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::data::Data;
-use super::units;
 use crate::input::Rows;
+use crate::units;
 
 const MAX_BYTES: usize = 256 << 20;
 /// One key in this many is held out, up to `MAX_HELD_OUT`.

@@ -1,17 +1,18 @@
 //! `skipstone size`: filter memory for a false-positive rate, or the rate for a budget, by the
 //! engine's own arithmetic.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
+use serde_json::json;
 
 use super::store::policy;
-use super::summary::{cells, plain};
-use super::units::{bytes, number, percent, several};
-use super::{args, units};
+use super::text::{cells, plain};
 use crate::commands::settings::FilterArg;
+use crate::output::Format;
+use crate::parse;
+use crate::units::{self, bytes, number, percent, several};
 
 /// The engine's range of bits per key, in tenths.
 const TENTHS: std::ops::RangeInclusive<u32> = 10..=640;
@@ -22,27 +23,26 @@ const MODELLED_RUNS: u64 = 128;
 #[command(allow_negative_numbers = true, group = clap::ArgGroup::new("goal").required(true))]
 pub struct Args {
     /// How many keys the store holds (such as 500000 or 2M)
-    #[arg(long, value_name = "N", value_parser = args::count(1_000_000_000_000))]
+    #[arg(long, value_name = "N", value_parser = parse::count(1_000_000_000_000))]
     count: u64,
     /// The highest false-positive rate to accept, as a fraction: 0.01 is 1%
-    #[arg(long, value_name = "R", group = "goal", value_parser = rate)]
+    #[arg(long, value_name = "R", group = "goal", value_parser = parse::rate)]
     rate: Option<f64>,
     /// The most filter memory to spend (such as 64MiB)
-    #[arg(long, value_name = "SIZE", group = "goal")]
-    #[arg(value_parser = |text: &str| parse_size::parse_size(text))]
+    #[arg(long, value_name = "SIZE", group = "goal", value_parser = parse::bytes)]
     memory: Option<u64>,
     /// How many sorted runs of equal size share the keys; a miss asks the filter of each
-    #[arg(long, value_name = "N", default_value = "1", value_parser = args::count(100_000))]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse::count(100_000))]
     runs: u64,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
 #[derive(Clone, Copy, Serialize)]
 struct Sizing {
     bits_per_key: f64,
     filter_bytes: u64,
+    #[serde(rename = "predicted_false_positive_rate")]
     false_positive_rate: f64,
     wasted_reads_per_miss: f64,
 }
@@ -61,13 +61,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     ensure!(bloom.or(elastic).is_some(), out_of_reach);
 
-    let mut out = io::stdout().lock();
-    if args.json {
-        let json =
-            serde_json::json!({ "count": count, "runs": runs, "bloom": bloom, "elastic": elastic });
-        writeln!(out, "{json:#}")?;
-        return Ok(ExitCode::SUCCESS);
-    }
     let row = |label: &str, cell: fn(Sizing) -> String| {
         let [bloom, elastic] = [bloom, elastic].map(|sizing| sizing.map_or("-".to_owned(), cell));
         vec![label.to_owned(), bloom, elastic]
@@ -83,10 +76,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         row("False-positive rate", |sizing| percent(sizing.false_positive_rate)),
         row("Wasted reads per miss", |sizing| number(sizing.wasted_reads_per_miss)),
     ];
-    writeln!(out, "{}", plain(&table))?;
+    let mut text = plain(&table);
     if bloom.and(elastic).is_none() {
-        writeln!(out, "\n-: {out_of_reach}")?;
+        text += &format!("\n\n-: {out_of_reach}");
     }
+    let json = json!({ "keys": count, "runs": runs, "bloom": bloom, "elastic": elastic });
+    args.format.print(&text, json)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -117,9 +112,4 @@ fn solve(args: &Args, filter: FilterArg, keys_by_run: &[u64]) -> Result<Option<S
     let sizing = all.get(enough).map(|&tenths| at(tenths)).transpose()?;
     // An elastic filter with no plane in memory fits any budget, and filters nothing.
     Ok(sizing.filter(|sizing| sizing.filter_bytes > 0))
-}
-
-fn rate(text: &str) -> Result<f64, &'static str> {
-    let rate = text.parse().ok().filter(|&rate| 0.0 < rate && rate < 1.0);
-    rate.ok_or("expected a fraction between 0 and 1, such as 0.01 for 1%")
 }

@@ -7,8 +7,9 @@ use skipstone::{Db, FilterPolicy, Options, ReadMode};
 use tempfile::TempDir;
 
 use super::data::{Data, PARTITION_END};
-use super::{progress, units};
+use super::progress;
 use crate::commands::settings::{CompactionArg, FilterArg};
+use crate::units;
 
 /// More than a memtable spends on an entry besides its key and value.
 const ENTRY_OVERHEAD_BYTES: usize = 64;

@@ -1,20 +1,13 @@
 //! Says what was measured, in the sentences and tables that the terminal and the report share.
 
-use std::io::{self, Write};
-
-use comfy_table::CellAlignment;
-
 use super::measure::ROUNDS;
 use super::results::{Experiment, Measurement, Results, Side, Timing};
-use super::units::{bytes, count, number, percent, several, speed, time};
+use super::text::{Table, cells, paragraphs, plain};
 use crate::commands::settings::{self, FilterArg};
+use crate::units::{bytes, count, number, percent, several, speed, time};
 
-const LINE_WIDTH: usize = 84;
-
-/// Rows of cells, the header first.
-pub type Table = Vec<Vec<String>>;
-
-pub fn print(results: &Results, out: &mut impl Write) -> io::Result<()> {
+/// All of it, for the terminal.
+pub fn render(results: &Results) -> String {
     let mut blocks = vec![paragraphs(&setting(results))];
     let asked = results.of(Experiment::Main);
     let mut in_full = vec![&results.main];
@@ -32,7 +25,7 @@ pub fn print(results: &Results, out: &mut impl Write) -> io::Result<()> {
         blocks.push(plain(&budgets(&asked)));
     }
     blocks.push(paragraphs(&[&results.notes[..], &[method(results)]].concat()));
-    writeln!(out, "{}", blocks.join("\n\n"))
+    blocks.join("\n\n")
 }
 
 pub fn setting(Results { data, queries, main, .. }: &Results) -> [String; 2] {
@@ -156,40 +149,4 @@ pub fn budgets(budgets: &[&Measurement]) -> Table {
 fn rates(measured: &Measurement, if_unknown: &str) -> [String; 2] {
     let rates = &measured.false_positive_rate;
     [rates.measured, rates.predicted].map(|rate| rate.map_or(if_unknown.to_owned(), percent))
-}
-
-pub fn cells<const N: usize>(cells: [&str; N]) -> Vec<String> {
-    cells.map(str::to_owned).to_vec()
-}
-
-/// A table for the terminal: labels on the left, figures aligned on the right.
-pub fn plain(rows: &Table) -> String {
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).add_rows(rows);
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((if index == 0 { 0 } else { 3 }, 0));
-        column.set_cell_alignment(if index == 0 {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
-    }
-    table.trim_fmt()
-}
-
-pub fn paragraphs(texts: &[String]) -> String {
-    texts.iter().flat_map(|text| wrap(text, LINE_WIDTH)).collect::<Vec<_>>().join("\n")
-}
-
-pub fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < width => {
-                line.extend([" ", word]);
-            }
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
 }

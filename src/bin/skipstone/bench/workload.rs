@@ -7,8 +7,8 @@ use super::args::{Args, Distribution, Order};
 use super::data::{Data, Request, thin};
 use super::draw::Mix;
 use super::sample::Sample;
-use super::units::{count, several};
 use crate::input::{Columns, Rows};
+use crate::units::{count, several};
 
 const PLACES: &[u8] = include_bytes!("../../../../data/places.tsv.gz");
 const WORDS: &[u8] = include_bytes!("../../../../data/words.txt.gz");

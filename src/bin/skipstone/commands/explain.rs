@@ -4,9 +4,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use skipstone::{Explanation, Outcome, Step, TableStep};
 
-use super::Format;
 use super::keys::Target;
 use super::store::FilterUse;
+use crate::output::Format;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +38,7 @@ fn to_json(explanation: &Explanation, with_bits: bool) -> Value {
         "memtable_hit": matches!(explanation.steps.last(), Some(Step::Memtable { hit: true, .. })),
         "block_reads": explanation.block_reads(),
         "saved_reads": explanation.saved_reads(),
-        "tables": steps.collect::<Value>(),
+        "by_run": steps.collect::<Value>(),
     })
 }
 

@@ -1,7 +1,6 @@
 //! `load`: a file's rows into a store, in order. Whatever stops it, the store holds the rows up to
 //! some point and none after.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,8 +10,9 @@ use skipstone::{Db, MAX_KEY_BYTES, WriteBatch};
 
 use super::encoding::Encoding;
 use super::settings::Settings;
-use super::{Format, counted};
 use crate::input::{Columns, Row, Rows};
+use crate::output::{self, Format};
+use crate::units::several;
 
 /// Enough rows to share one write to the log.
 const BATCH_BYTES: usize = 64 << 10;
@@ -34,12 +34,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let rows = Rows::open(&args.file, &args.columns)?;
+    let mut rows = Rows::open(&args.file, &args.columns)?;
     if args.columns.key.is_none() && is_named_csv(rows.name()) {
-        writeln!(io::stderr(), "skipstone: reading lines, not CSV; for CSV, pass --key COLUMN")?;
+        output::remark("reading lines, not CSV; for CSV, pass --key COLUMN");
     }
+    // The wrong file usually shows in its first row, and then leaves no empty store behind.
+    let first = rows.next().transpose()?;
     let mut loader = Loader::new(args.settings.open(&args.dir)?, args.encoding)?;
-    let copied = loader.copy(rows);
+    let copied = loader.copy(first, rows);
     // The rows ahead of a bad one go in too, so that the user can go on from the line in the error.
     let finished = loader.write_batch().and_then(|()| loader.db.flush());
     let outcome =
@@ -47,7 +49,7 @@ pub fn run(args: Args) -> Result<()> {
     loader.progress.finish_and_clear();
 
     let Position { rows, line } = loader.stored;
-    let count = counted(rows, "row");
+    let count = several(rows, "row");
     outcome.map_err(|error| match rows {
         0 => anyhow!("{error:#}; no row is stored"),
         _ => anyhow!("{error:#}; stored {count}, from the first through the one on line {line}"),
@@ -92,12 +94,13 @@ impl Loader {
         })
     }
 
-    fn copy(&mut self, mut rows: Rows) -> Result<()> {
-        while let Some(row) = rows.next().transpose()? {
+    fn copy(&mut self, mut next: Option<Row>, mut rows: Rows) -> Result<()> {
+        while let Some(row) = next {
             self.add(&row).with_context(|| format!("{}: line {}", rows.name(), row.line))?;
             if self.batch_bytes >= BATCH_BYTES {
                 self.write_batch()?;
             }
+            next = rows.next().transpose()?;
         }
         Ok(())
     }

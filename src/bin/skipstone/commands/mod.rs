@@ -10,7 +10,6 @@ mod stats;
 pub mod store;
 mod upkeep;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -56,24 +55,4 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Checkpoint(args) => upkeep::checkpoint(args),
     }
     .map(|()| ExitCode::SUCCESS)
-}
-
-/// How a command prints its report.
-#[derive(clap::Args)]
-struct Format {
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-}
-
-impl Format {
-    fn print(&self, text: &str, json: serde_json::Value) -> Result<()> {
-        let report = if self.json { &format!("{json:#}") } else { text.trim_end() };
-        Ok(writeln!(io::stdout(), "{report}")?)
-    }
-}
-
-/// Such as "1 row" or "1,200 rows".
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }

@@ -15,7 +15,7 @@ pub struct Settings {
     #[arg(long, value_name = "KIND")]
     filter: Option<FilterArg>,
     /// Filter memory for each key, from 1 to 64 [at first: 10]
-    #[arg(long, value_name = "B")]
+    #[arg(long, value_name = "B", allow_negative_numbers = true)]
     bits_per_key: Option<f64>,
     /// How tables are merged [at first: leveled]
     #[arg(long, value_name = "POLICY")]
@@ -53,12 +53,18 @@ impl Settings {
         policy.bits_per_key = self.bits_per_key.unwrap_or(policy.bits_per_key);
         // Only an elastic filter can have a cap.
         policy.max_bytes = policy.max_bytes.filter(|_| policy.kind == FilterKind::Elastic);
-        ensure!(
-            policy.kind != FilterKind::None || self.bits_per_key.is_none(),
-            "--bits-per-key needs a filter; pass --filter bloom or --filter elastic"
-        );
+        check_bits_apply(policy.kind, self.bits_per_key.is_some())?;
         Ok(policy)
     }
+}
+
+/// Refuses a `--bits-per-key` that would be ignored.
+pub fn check_bits_apply(filter: FilterKind, has_bits: bool) -> Result<()> {
+    ensure!(
+        filter != FilterKind::None || !has_bits,
+        "--bits-per-key needs a filter; pass --filter bloom or --filter elastic"
+    );
+    Ok(())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use skipstone::{FilterPolicy, PrefixRule, RunStats, Stats};
+use skipstone::{FilterKind, PrefixRule, RunStats, Stats};
 
 use super::settings::name;
-use super::{Format, store};
+use super::store;
+use crate::output::Format;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,8 +25,17 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn to_json(stats: &Stats) -> Value {
+    let filter = stats.filter;
+    let prefix = match filter.prefix {
+        Some(PrefixRule::Until { byte, nth }) => json!({ "byte": byte, "nth": nth }),
+        Some(PrefixRule::Len(len)) => json!({ "len": len }),
+        _ => Value::Null,
+    };
     json!({
-        "filter": filter_json(stats.filter),
+        "filter": name(filter.kind),
+        "bits_per_key": if filter.kind == FilterKind::None { 0.0 } else { filter.bits_per_key },
+        "max_filter_bytes": filter.max_bytes,
+        "prefix": prefix,
         "compaction": name(stats.compaction),
         "compression": name(stats.compression),
         "tables": stats.tables,
@@ -39,24 +49,10 @@ fn to_json(stats: &Stats) -> Value {
     })
 }
 
-fn filter_json(policy: FilterPolicy) -> Value {
-    let prefix = match policy.prefix {
-        Some(PrefixRule::Until { byte, nth }) => json!({ "byte": byte, "nth": nth }),
-        Some(PrefixRule::Len(len)) => json!({ "len": len }),
-        _ => Value::Null,
-    };
-    json!({
-        "kind": name(policy.kind),
-        "bits_per_key": policy.bits_per_key,
-        "max_bytes": policy.max_bytes,
-        "prefix": prefix,
-    })
-}
-
 fn run_json(run: &RunStats) -> Value {
     json!({
         "tables": run.tables,
-        "bytes": run.bytes,
+        "table_bytes": run.bytes,
         "keys": run.keys,
         "tombstones": run.tombstones,
         "filter_bytes": run.filter_bytes,

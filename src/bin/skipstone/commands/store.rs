@@ -32,6 +32,6 @@ pub struct FilterUse {
 
 impl FilterUse {
     pub fn read(&self, dir: &Path) -> skipstone::Result<Db> {
-        Options::new().read_only(true).use_filters(!self.no_filters).open(dir)
+        Ok(read(dir)?.with_filters(!self.no_filters))
     }
 }

@@ -8,7 +8,9 @@ use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::settings::Settings;
-use super::{Format, counted, store};
+use super::store;
+use crate::output::Format;
+use crate::units::several;
 
 #[derive(clap::Args)]
 pub struct Rewrite {
@@ -41,7 +43,7 @@ pub fn verify(args: Verify) -> Result<()> {
     let db = store::read(&args.dir)?;
     with_spinner("verifying", || db.verify())?;
     let tables = db.stats().tables;
-    let text = format!("No damage in the manifest, the log or {}.", counted(tables, "table"));
+    let text = format!("No damage in the manifest, the log or {}.", several(tables, "table"));
     args.format.print(&text, json!({ "ok": true, "tables": tables }))
 }
 

@@ -8,8 +8,8 @@ use std::io::{self, Cursor, Read};
 use anyhow::{Result, bail, ensure};
 use csv::{Reader, ReaderBuilder, StringRecord};
 
+use super::is_blank;
 use super::lines::{Lines, MAX_ROW_BYTES, too_long};
-use super::{Source, is_blank};
 
 pub struct Records {
     parser: Reader<Feed>,
@@ -18,8 +18,8 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(source: Source, delimiter: u8) -> Self {
-        let feed = Feed { lines: Lines::new(source), text: Cursor::default(), first_line: None };
+    pub fn new(lines: Lines, delimiter: u8) -> Self {
+        let feed = Feed { lines, text: Cursor::default(), first_line: None };
         let mut builder = ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true);
         Self { parser: builder.from_reader(feed), cells: StringRecord::new() }

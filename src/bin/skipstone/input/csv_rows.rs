@@ -8,6 +8,7 @@ use std::io::Cursor;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::csv_records::Records;
+use super::lines::Lines;
 use super::{Row, Source, is_blank, peek};
 
 const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
@@ -24,11 +25,16 @@ pub struct CsvRows {
 }
 
 impl CsvRows {
-    pub fn new(mut source: Source, key: &str, value: Option<&str>) -> Result<Self> {
+    pub fn new(
+        mut source: Source,
+        was_utf16: bool,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<Self> {
         ensure!(!is_blank(key), "the key column's name is empty");
         let head = peek(&mut source, HEADER_SEARCH_BYTES)?;
         let (line, header, delimiter) = find_header(&head, key)?;
-        let mut records = Records::new(source, delimiter);
+        let mut records = Records::new(Lines::new(source, was_utf16), delimiter);
         while records.advance()?.is_some_and(|start| start < line) {}
 
         let place = || format!("line {line}");
@@ -83,7 +89,8 @@ fn find_header(head: &[u8], key: &str) -> Result<(u64, Vec<String>, u8)> {
         _ => head,
     };
     for delimiter in DELIMITERS {
-        let mut records = Records::new(Box::new(Cursor::new(whole.to_vec())), delimiter);
+        let lines = Lines::new(Box::new(Cursor::new(whole.to_vec())), false);
+        let mut records = Records::new(lines, delimiter);
         while let Some(line) = records.advance().unwrap_or_else(|error| {
             failure.get_or_insert(error);
             None
@@ -106,6 +113,7 @@ fn find_header(head: &[u8], key: &str) -> Result<(u64, Vec<String>, u8)> {
     ) {
         (Some(header), _) => Ok(header),
         (None, Some(failure)) if widest.1.len() < 2 => Err(failure),
+        (None, _) if head.trim_ascii().is_empty() => bail!("it is empty, so it has no header"),
         (None, _) => bail!("line {}: {}", widest.0, no_column(&widest.1, key)),
     }
 }

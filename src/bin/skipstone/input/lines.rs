@@ -14,12 +14,14 @@ pub struct Lines {
     line: Vec<u8>,
     number: u64,
     after_cr: bool,
+    /// The decoder of UTF-16 turns what is broken into U+FFFD, so different keys could become one.
+    was_utf16: bool,
 }
 
 impl Lines {
-    pub fn new(source: Source) -> Self {
+    pub fn new(source: Source, was_utf16: bool) -> Self {
         let source = BufReader::with_capacity(64 << 10, source);
-        Self { source, line: Vec::new(), number: 0, after_cr: false }
+        Self { source, line: Vec::new(), number: 0, after_cr: false, was_utf16 }
     }
 
     /// The next line that is not blank, as `key` or `key<TAB>value`.
@@ -41,7 +43,20 @@ impl Lines {
         if !self.fill_line().with_context(place)? {
             return Ok(None);
         }
-        Ok(Some((number, check_text(&self.line).with_context(place)?)))
+        Ok(Some((number, self.check_text().with_context(place)?)))
+    }
+
+    fn check_text(&self) -> Result<&str> {
+        const ADVICE: &str = "save the file as UTF-8";
+        let Ok(text) = str::from_utf8(&self.line) else {
+            bail!("the text is not valid UTF-8; {ADVICE}")
+        };
+        ensure!(!text.contains('\0'), "a NUL byte is not valid text; {ADVICE}");
+        ensure!(
+            !(self.was_utf16 && text.contains(char::REPLACEMENT_CHARACTER)),
+            "the text is not valid UTF-16, or has the mark of a lost character (U+FFFD); {ADVICE}"
+        );
+        Ok(text)
     }
 
     /// False at the end of the file.
@@ -73,16 +88,4 @@ impl Lines {
 
 pub fn too_long() -> String {
     format!("the row is over the limit of {} MiB", MAX_ROW_BYTES >> 20)
-}
-
-fn check_text(line: &[u8]) -> Result<&str> {
-    const ADVICE: &str = "save the file as UTF-8";
-    let Ok(text) = str::from_utf8(line) else { bail!("the text is not valid UTF-8; {ADVICE}") };
-    ensure!(!text.contains('\0'), "a NUL byte is not valid text; {ADVICE}");
-    // The decoder turns broken UTF-16 into this character, and different keys would become one.
-    ensure!(
-        !text.contains(char::REPLACEMENT_CHARACTER),
-        "the text is not valid: it has a broken character (U+FFFD); mend or remove it"
-    );
-    Ok(text)
 }

@@ -87,14 +87,11 @@ impl Format {
         if peek(&mut source, GZIP_MAGIC.len())? == GZIP_MAGIC {
             source = Box::new(MultiGzDecoder::new(source));
         }
-        let text =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-        Ok(match &columns.key {
-            None => Self::Lines(Lines::new(Box::new(text))),
-            Some(key) => {
-                Self::Csv(Box::new(CsvRows::new(Box::new(text), key, columns.value.as_deref())?))
-            }
-        })
+        let was_utf16 = matches!(peek(&mut source, 2)?[..], [0xff, 0xfe] | [0xfe, 0xff]);
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        let text = Box::new(decoder.utf8_passthru(true).strip_bom(true).build(source));
+        let Some(key) = &columns.key else { return Ok(Self::Lines(Lines::new(text, was_utf16))) };
+        Ok(Self::Csv(Box::new(CsvRows::new(text, was_utf16, key, columns.value.as_deref())?)))
     }
 
     fn next_row(&mut self) -> Result<Option<Row>> {

@@ -78,15 +78,25 @@ fn rows_past_the_header_search_are_read() {
 }
 
 #[test]
+fn the_replacement_character_is_text_like_any_other_in_utf8() {
+    assert_eq!(read("caf\u{fffd}\t\u{fffd}\n", &[]).unwrap(), ["1:caf\u{fffd}=\u{fffd}"]);
+    assert_eq!(read("\u{feff}k,v\n\u{fffd},1\n", &["k", "v"]).unwrap(), ["2:\u{fffd}=1"]);
+}
+
+#[test]
 fn a_refusal_names_the_line_and_the_cause() {
     let broken_utf16 = [utf16("a\nb", u16::to_le_bytes), vec![0x00, 0xd8, b'\n', 0]].concat();
-    let cases: [(&[u8], &[&str], &str); 17] = [
+    let big_endian = [utf16("a\nb", u16::to_be_bytes), vec![0xd8, 0x00, 0, b'\n']].concat();
+    let cases: [(&[u8], &[&str], &str); 20] = [
         (b"a\r\n\r\nb\xe9\r\n", &[], "line 3: the text is not valid UTF-8"),
         (b"\xef\xbb\xbfa\nb\xe9\n", &[], "line 2: the text is not valid UTF-8"),
         (b"k,v\n\n\xe9,1\n", &["k"], "line 3: the text is not valid UTF-8"),
         (b"k\xe9,v\n", &["v"], "line 1: the text is not valid UTF-8"),
         (b"a\0\n\0", &[], "line 1: a NUL byte"),
-        (&broken_utf16, &[], "line 2: the text is not valid"),
+        (&broken_utf16, &[], "line 2: the text is not valid UTF-16"),
+        (&broken_utf16, &["a"], "line 2: the text is not valid UTF-16"),
+        (&gzip(&big_endian), &[], "line 2: the text is not valid UTF-16"),
+        (b"\n", &["k"], "it is empty"),
         (b"a\n\tb\n", &[], "line 2: the row has no key"),
         (b"k,v\r\n\r\n,1\r\n", &["k"], "line 3: the row has no key"),
         (b"title\nk;v\n1;2\n", &["x"], r#"line 2: there is no column "x" among ["k", "v"]"#),

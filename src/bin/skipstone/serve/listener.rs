@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::io::{self, Write};
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -25,8 +26,7 @@ pub async fn serve(
     keyspace: Keyspace,
     password: Option<Vec<u8>>,
 ) -> Result<()> {
-    let (stop, mut stopped) = tokio::sync::mpsc::unbounded_channel();
-    ctrlc::set_handler(move || _ = stop.send(()))?;
+    let mut stopped = pin!(crate::stop::signal()?);
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
     writeln!(io::stdout(), "Listening on {}", listener.local_addr()?)?;
@@ -38,7 +38,7 @@ pub async fn serve(
     let mut last_id = 0;
     loop {
         tokio::select! {
-            _ = stopped.recv() => return Ok(()),
+            () = &mut stopped => return Ok(()),
             Some(ended) = tasks.join_next() => ended??,
             accepted = listener.accept() => match accepted {
                 Ok((socket, _)) if shared.clients.get() >= max_clients => _ = turn_away(socket),

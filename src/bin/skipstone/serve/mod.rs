@@ -27,6 +27,7 @@ use tokio::task::LocalSet;
 
 use crate::commands::settings::Settings;
 use crate::commands::store;
+use crate::parse;
 use keyspace::Keyspace;
 
 const PASSWORD_VARIABLE: &str = "SKIPSTONE_PASSWORD";
@@ -47,8 +48,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
     /// The most memory that all BF.* filters may take together
-    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
-    #[arg(value_parser = |text: &str| parse_size::parse_size(text))]
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse::bytes)]
     filter_memory: u64,
     #[command(flatten)]
     settings: Settings,

@@ -27,8 +27,7 @@ pub struct Args {
 }
 
 pub fn run(Args { dir, port }: Args) -> Result<ExitCode> {
-    let (stop, mut stopped) = tokio::sync::mpsc::unbounded_channel();
-    ctrlc::set_handler(move || _ = stop.send(()))?;
+    let stopped = crate::stop::signal()?;
     let stores = store::Stores::new(dir)?;
     // Dropping the runtime drops the stores, and with them their temporary folders.
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -43,7 +42,7 @@ pub fn run(Args { dir, port }: Args) -> Result<ExitCode> {
         )?;
         tokio::select! {
             result = axum::serve(listener, http::routes(stores)).into_future() => result?,
-            _ = stopped.recv() => {}
+            () = stopped => {}
         }
         Ok(ExitCode::SUCCESS)
     })

@@ -4,9 +4,9 @@
 //! the contrast of its text. It is narrow, so that its text is still legible on a phone.
 
 use super::escape;
-use crate::bench::summary::wrap;
+use crate::bench::text::wrap;
 
-pub const OFF: &str = "#d9730d";
+const OFF: &str = "#d9730d";
 pub const ON: &str = "#2f81f7";
 pub const ELASTIC: &str = "#1a9e77";
 pub const NEUTRAL: &str = "#767d87";
@@ -57,6 +57,16 @@ struct Canvas {
     y: f64,
 }
 
+/// Filters off, then on; `points` gets 0, then 1.
+pub fn sides(mark: Mark, points: impl Fn(usize) -> Vec<(f64, f64)>) -> [Series; 2] {
+    [(0, "filters off", OFF), (1, "filters on", ON)].map(|(side, name, colour)| Series {
+        name: name.into(),
+        colour,
+        mark,
+        points: points(side),
+    })
+}
+
 pub fn lines(title: &str, x: Axis, y: Axis, series: &[Series]) -> String {
     let shown = |point: &&(f64, f64)| x.can_show(point.0) && y.can_show(point.1);
     let points = || series.iter().flat_map(|series| &series.points).filter(shown);
@@ -94,14 +104,8 @@ pub fn lines(title: &str, x: Axis, y: Axis, series: &[Series]) -> String {
 /// For each case, a bar with filters off above a bar with filters on.
 pub fn bars(title: &str, axis: Axis, cases: &[(String, [f64; 2])]) -> String {
     let longest = cases.iter().flat_map(|case| case.1).fold(f64::MIN_POSITIVE, f64::max);
-    let side = |name: &str, colour| Series {
-        name: name.into(),
-        colour,
-        mark: Mark::Line,
-        points: Vec::new(),
-    };
     let mut canvas = Canvas::new(title);
-    canvas.legend(&[side("filters off", OFF), side("filters on", ON)]);
+    canvas.legend(&sides(Mark::Line, |_| Vec::new()));
     for (name, values) in cases {
         canvas.y += LINE_HEIGHT + 6.0;
         canvas.text((0.0, canvas.y), "start", name);

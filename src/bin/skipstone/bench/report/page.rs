@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::escape;
 use super::sections::{self, Section};
 use crate::bench::results::Results;
-use crate::bench::summary::{self, Table};
+use crate::bench::summary;
+use crate::bench::text::Table;
 
 pub fn render(results: &Results) -> Result<String> {
     let title = escape(&format!("What filters buy on {}", results.data));

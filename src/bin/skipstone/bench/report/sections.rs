@@ -3,13 +3,14 @@
 use anyhow::Result;
 
 use super::WASTE_GOAL;
-use super::chart::{self, Axis, ELASTIC, Mark, NEUTRAL, OFF, ON, Series};
+use super::chart::{self, Axis, ELASTIC, Mark, NEUTRAL, ON, Series, sides};
 use crate::bench::data::PARTITION_END;
 use crate::bench::results::{Experiment, Measurement, Results};
 use crate::bench::store::policy;
-use crate::bench::summary::{self, Table, cells};
-use crate::bench::units::{bytes, number, percent, several, speed, time};
+use crate::bench::summary;
+use crate::bench::text::{Table, cells};
 use crate::commands::settings::{self, FilterArg};
+use crate::units::{bytes, number, percent, several, speed, time};
 
 const KINDS: [(FilterArg, &str, &str); 2] =
     [(FilterArg::Bloom, "Bloom", ON), (FilterArg::Elastic, "elastic", ELASTIC)];
@@ -315,15 +316,6 @@ fn reads(measured: &Measurement) -> [f64; 2] {
 
 fn times(measured: &Measurement) -> [f64; 2] {
     [&measured.off, &measured.on].map(|side| side.warm.ns_per_lookup)
-}
-
-fn sides(mark: Mark, points: impl Fn(usize) -> Vec<(f64, f64)>) -> [Series; 2] {
-    [(0, "filters off", OFF), (1, "filters on", ON)].map(|(side, name, colour)| Series {
-        name: name.into(),
-        colour,
-        mark,
-        points: points(side),
-    })
 }
 
 fn both_sides(
