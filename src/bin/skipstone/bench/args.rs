@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use skipstone::{Compaction, FilterKind};
 
-use crate::commands::settings::{CompactionArg, FilterArg, check_bits_apply};
+use crate::commands::settings::{COMPACTIONS, FILTERS, check_bits_apply, one_of};
 use crate::input::Columns;
 use crate::output::Format;
 use crate::parse::{count, within};
@@ -65,15 +66,17 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = count(100_000), help_heading = STORE)]
     pub tables: Option<u64>,
     /// The kind of filter
-    #[arg(long, value_name = "KIND", default_value = "bloom", help_heading = STORE)]
-    pub filter: FilterArg,
+    #[arg(long, value_name = "KIND", default_value = "bloom")]
+    #[arg(value_parser = one_of(FILTERS), help_heading = STORE)]
+    pub filter: FilterKind,
     /// Filter memory; a list such as 5,10,16 measures each [default: 10]
     #[arg(long, value_name = "B", value_delimiter = ',')]
     #[arg(value_parser = within(1.0..=64.0), help_heading = STORE)]
     bits_per_key: Vec<f64>,
     /// How tables are merged as they are written
-    #[arg(long, value_name = "POLICY", default_value = "off", help_heading = STORE)]
-    pub compaction: CompactionArg,
+    #[arg(long, value_name = "POLICY", default_value = "off")]
+    #[arg(value_parser = one_of(COMPACTIONS), help_heading = STORE)]
+    pub compaction: Compaction,
 
     /// Also time look-ups with the store's files evicted from the page cache
     #[arg(long, help_heading = METHOD)]
@@ -102,7 +105,7 @@ pub struct Args {
 impl Args {
     /// The bits per key of each store to measure: at least one.
     pub fn budgets(&self) -> Result<&[f64]> {
-        check_bits_apply(self.filter.into(), !self.bits_per_key.is_empty())?;
+        check_bits_apply(self.filter, !self.bits_per_key.is_empty())?;
         Ok(if self.bits_per_key.is_empty() { &[10.0] } else { &self.bits_per_key })
     }
 }

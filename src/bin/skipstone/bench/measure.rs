@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use skipstone::{Db, Stats};
+use skipstone::{Db, FilterKind, Stats};
 
 use super::data::{Request, thin};
 use super::kernel::{self, Reads};
@@ -12,7 +12,6 @@ use super::progress;
 use super::results::{Experiment, Measurement, Rates, Side, TablesRead, Timing};
 use super::statistics::{Round, mean, quantile, summarise};
 use super::store::{Handle, Store};
-use crate::commands::settings::FilterArg;
 
 pub const ROUNDS: usize = 5;
 /// A cold read takes some fifty warm ones, and an eviction comes before each request.
@@ -62,7 +61,7 @@ impl Method {
         let mut sides = session.run()?.into_iter();
         let (on, off) = (sides.next().unwrap_or_default(), sides.next().unwrap_or_default());
         let probes = on.false_positives + on.filter_skips;
-        let filtered = store.shape.filter != FilterArg::None;
+        let filtered = store.shape.filter != FilterKind::None;
         Ok(Measurement {
             experiment,
             filter: store.shape.filter,
@@ -232,15 +231,16 @@ impl Session<'_> {
 
 #[cfg(test)]
 mod tests {
+    use skipstone::Compaction;
+
     use super::super::data::Data;
     use super::super::store::Shape;
     use super::*;
-    use crate::commands::settings::CompactionArg;
 
     #[test]
     fn a_wrong_answer_stops_the_run() {
         let dir = tempfile::tempdir().unwrap();
-        let (filter, compaction) = (FilterArg::Bloom, CompactionArg::Off);
+        let (filter, compaction) = (FilterKind::Bloom, Compaction::Off);
         let shape = Shape { flushes: 2, filter, bits_per_key: 10.0, compaction };
         let method = Method { threads: 1, cold: false, compare: true, round_reads: 1 };
         for by_partition in [false, true] {

@@ -25,6 +25,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use skipstone::Compaction;
 
 pub use args::Args;
 use measure::Method;
@@ -32,7 +33,6 @@ use results::{Experiment, Results};
 use store::{Shape, Store};
 use workload::Workload;
 
-use crate::commands::settings::CompactionArg;
 use crate::output;
 
 /// About half a second of reads from the page cache.
@@ -87,8 +87,8 @@ fn measure_all(args: &Args, budgets: &[f64], workload: &Workload) -> Result<Resu
     for &bits_per_key in budgets {
         let mut store = Store::build(&workload.data, shape(bits_per_key), scratch.path())?;
         measured.push(method.measure(Experiment::Main, &store, &workload.requests)?);
-        if args.workload.is_some() && args.compaction == CompactionArg::Off {
-            store.compact(CompactionArg::Tiered)?;
+        if args.workload.is_some() && args.compaction == Compaction::Off {
+            store.compact(Compaction::Tiered)?;
             measured.push(method.measure(Experiment::Compacted, &store, &workload.requests)?);
         }
     }

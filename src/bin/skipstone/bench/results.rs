@@ -1,8 +1,9 @@
 //! What was measured. The field names are those of `--json` and `--csv`.
 
 use serde::{Serialize, Serializer};
+use skipstone::{Compaction, FilterKind};
 
-use crate::commands::settings::{self, CompactionArg, FilterArg};
+use crate::commands::settings;
 use crate::units;
 
 #[derive(Serialize)]
@@ -39,10 +40,10 @@ pub enum Experiment {
 pub struct Measurement {
     pub experiment: Experiment,
     #[serde(serialize_with = "flag_value")]
-    pub filter: FilterArg,
+    pub filter: FilterKind,
     pub bits_per_key: f64,
     #[serde(serialize_with = "flag_value")]
-    pub compaction: CompactionArg,
+    pub compaction: Compaction,
     pub tables: u64,
     pub runs: u64,
     pub rows: u64,
@@ -155,7 +156,7 @@ impl Measurement {
 
     /// Such as `32 uncompacted tables`.
     pub fn tree(&self) -> String {
-        if self.compaction == CompactionArg::Off {
+        if self.compaction == Compaction::Off {
             return units::several(self.tables, "uncompacted table");
         }
         let (tables, runs) =

@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::json;
+use skipstone::FilterKind;
 
 use super::store::policy;
 use super::text::{cells, plain};
-use crate::commands::settings::FilterArg;
 use crate::output::Format;
 use crate::parse;
 use crate::units::{self, bytes, number, percent, several};
@@ -53,8 +53,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let modelled = runs.min(MODELLED_RUNS);
     let keys_by_run: Vec<_> =
         (0..modelled).map(|run| (count + run * runs / modelled) / runs).collect();
-    let bloom = solve(&args, FilterArg::Bloom, &keys_by_run)?;
-    let elastic = solve(&args, FilterArg::Elastic, &keys_by_run)?;
+    let bloom = solve(&args, FilterKind::Bloom, &keys_by_run)?;
+    let elastic = solve(&args, FilterKind::Elastic, &keys_by_run)?;
     let out_of_reach = match args.rate {
         Some(_) => "that rate is out of reach even at 64 bits per key; raise --rate",
         None => "that memory is less than the smallest filters take; raise --memory",
@@ -86,7 +86,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// The fewest bits per key that reach the rate, or the lowest rate that the memory allows.
-fn solve(args: &Args, filter: FilterArg, keys_by_run: &[u64]) -> Result<Option<Sizing>> {
+fn solve(args: &Args, filter: FilterKind, keys_by_run: &[u64]) -> Result<Option<Sizing>> {
     let scale = args.runs as f64 / keys_by_run.len() as f64;
     let at = |tenths: u32| {
         let bits_per_key = f64::from(tenths) / 10.0;

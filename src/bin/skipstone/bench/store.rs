@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use skipstone::{Db, FilterPolicy, Options, ReadMode};
+use skipstone::{Compaction, Db, FilterKind, FilterPolicy, Options, ReadMode};
 use tempfile::TempDir;
 
 use super::data::{Data, PARTITION_END};
 use super::progress;
-use crate::commands::settings::{CompactionArg, FilterArg};
 use crate::units;
 
 /// More than a memtable spends on an entry besides its key and value.
@@ -20,9 +19,9 @@ const MEMTABLE_BYTES: (usize, usize) = (64 << 20, 1 << 30);
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub flushes: usize,
-    pub filter: FilterArg,
+    pub filter: FilterKind,
     pub bits_per_key: f64,
-    pub compaction: CompactionArg,
+    pub compaction: Compaction,
 }
 
 pub struct Store<'a> {
@@ -50,7 +49,7 @@ impl<'a> Store<'a> {
         let room = data.bytes + data.rows * ENTRY_OVERHEAD_BYTES;
         let db = Options::new()
             .filter(filter)
-            .compaction(shape.compaction.into())
+            .compaction(shape.compaction)
             .memtable_bytes(room.clamp(MEMTABLE_BYTES.0, MEMTABLE_BYTES.1))
             .open(dir.path())?;
         let tables = units::several(shape.flushes as u64, "table");
@@ -70,13 +69,10 @@ impl<'a> Store<'a> {
     }
 
     /// Lets the tables that are there settle under another policy.
-    pub fn compact(&mut self, compaction: CompactionArg) -> Result<()> {
+    pub fn compact(&mut self, compaction: Compaction) -> Result<()> {
         let _bar = progress::bar("Compacting".to_owned(), 1);
         self.shape.compaction = compaction;
-        Ok(Options::new()
-            .compaction(compaction.into())
-            .open(self.dir.path())?
-            .wait_for_compaction()?)
+        Ok(Options::new().compaction(compaction).open(self.dir.path())?.wait_for_compaction()?)
     }
 
     /// Opens the store with no map and no block cache, so that each block read is a system call.
@@ -94,8 +90,8 @@ impl<'a> Store<'a> {
     }
 }
 
-pub fn policy(filter: FilterArg, bits_per_key: f64) -> FilterPolicy {
+pub fn policy(filter: FilterKind, bits_per_key: f64) -> FilterPolicy {
     let mut policy = FilterPolicy::bloom(bits_per_key);
-    policy.kind = filter.into();
+    policy.kind = filter;
     policy
 }

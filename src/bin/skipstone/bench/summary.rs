@@ -1,9 +1,11 @@
 //! Says what was measured, in the sentences and tables that the terminal and the report share.
 
+use skipstone::FilterKind;
+
 use super::measure::ROUNDS;
 use super::results::{Experiment, Measurement, Results, Side, Timing};
 use super::text::{Table, cells, paragraphs, plain};
-use crate::commands::settings::{self, FilterArg};
+use crate::commands::settings;
 use crate::units::{bytes, count, number, percent, several, speed, time};
 
 /// All of it, for the terminal.
@@ -51,7 +53,7 @@ pub fn method(results: &Results) -> String {
 }
 
 pub fn findings(measured: &Measurement) -> Vec<String> {
-    if measured.filter == FilterArg::None {
+    if measured.filter == FilterKind::None {
         return vec!["These tables have no filters, so both columns do the same work.".to_owned()];
     }
     let (share, saved) =

@@ -28,11 +28,15 @@ pub fn run(args: Args) -> Result<()> {
     args.format.print(&text, to_json(&explanation, args.bits))
 }
 
-fn to_json(explanation: &Explanation, with_bits: bool) -> Value {
-    let steps = explanation.steps.iter().filter_map(|step| match step {
-        Step::Table(table) => Some(table_json(table, with_bits)),
+pub fn table_steps(explanation: &Explanation) -> impl Iterator<Item = &TableStep> {
+    explanation.steps.iter().filter_map(|step| match step {
+        Step::Table(table) => Some(table),
         _ => None,
-    });
+    })
+}
+
+fn to_json(explanation: &Explanation, with_bits: bool) -> Value {
+    let steps = table_steps(explanation).map(|table| table_json(table, with_bits));
     json!({
         "found": explanation.value.is_some(),
         "memtable_hit": matches!(explanation.steps.last(), Some(Step::Memtable { hit: true, .. })),

@@ -1,7 +1,7 @@
 //! The commands that read and write a store.
 
 mod encoding;
-mod explain;
+pub mod explain;
 mod keys;
 mod load;
 mod scan;

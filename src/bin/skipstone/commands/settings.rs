@@ -3,26 +3,42 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use skipstone::{Compaction, Compression, Db, FilterKind, FilterPolicy, Options};
 
 use super::store;
+
+/// A flag's values: the spelling, the setting and the help of each.
+type Choices<T> = &'static [(&'static str, T, &'static str)];
+
+pub const FILTERS: Choices<FilterKind> = &[
+    ("bloom", FilterKind::Bloom, "One cache line per probe"),
+    ("elastic", FilterKind::Elastic, "Ribbon filters, sized by run to waste the fewest reads"),
+    ("none", FilterKind::None, "No filter"),
+];
+pub const COMPACTIONS: Choices<Compaction> = &[
+    ("leveled", Compaction::Leveled, "Fewest runs and least space"),
+    ("tiered", Compaction::Tiered, "Fewer bytes written"),
+    ("off", Compaction::Off, "Tables pile up"),
+];
+const COMPRESSIONS: Choices<Compression> =
+    &[("none", Compression::None, "Fastest reads"), ("lz4", Compression::Lz4, "Smaller tables")];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings (the store records them, and keeps those left out)")]
 pub struct Settings {
     /// The filter that new tables get [at first: bloom]
-    #[arg(long, value_name = "KIND")]
-    filter: Option<FilterArg>,
+    #[arg(long, value_name = "KIND", value_parser = one_of(FILTERS))]
+    filter: Option<FilterKind>,
     /// Filter memory for each key, from 1 to 64 [at first: 10]
     #[arg(long, value_name = "B", allow_negative_numbers = true)]
     bits_per_key: Option<f64>,
     /// How tables are merged [at first: leveled]
-    #[arg(long, value_name = "POLICY")]
-    compaction: Option<CompactionArg>,
+    #[arg(long, value_name = "POLICY", value_parser = one_of(COMPACTIONS))]
+    compaction: Option<Compaction>,
     /// How new tables' blocks are compressed [at first: none]
-    #[arg(long, value_name = "KIND")]
-    compression: Option<CompressionArg>,
+    #[arg(long, value_name = "KIND", value_parser = one_of(COMPRESSIONS))]
+    compression: Option<Compression>,
 }
 
 impl Settings {
@@ -34,10 +50,10 @@ impl Settings {
             options = options.filter(self.amend(recorded.unwrap_or_default())?);
         }
         if let Some(compaction) = self.compaction {
-            options = options.compaction(compaction.into());
+            options = options.compaction(compaction);
         }
         if let Some(compression) = self.compression {
-            options = options.compression(compression.into());
+            options = options.compression(compression);
         }
         Ok(options.open(dir)?)
     }
@@ -49,7 +65,7 @@ impl Settings {
     }
 
     fn amend(&self, mut policy: FilterPolicy) -> Result<FilterPolicy> {
-        policy.kind = self.filter.map_or(policy.kind, Into::into);
+        policy.kind = self.filter.unwrap_or(policy.kind);
         policy.bits_per_key = self.bits_per_key.unwrap_or(policy.bits_per_key);
         // Only an elastic filter can have a cap.
         policy.max_bytes = policy.max_bytes.filter(|_| policy.kind == FilterKind::Elastic);
@@ -67,61 +83,10 @@ pub fn check_bits_apply(filter: FilterKind, has_bits: bool) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum FilterArg {
-    /// One cache line per probe
-    Bloom,
-    /// A Ribbon filter whose memory is split among the runs to waste the fewest reads
-    Elastic,
-    /// No filter
-    None,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum CompactionArg {
-    /// Fewest runs and least space
-    Leveled,
-    /// Fewer bytes written
-    Tiered,
-    /// Tables pile up
-    Off,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum CompressionArg {
-    /// Fastest reads
-    None,
-    /// Smaller tables
-    Lz4,
-}
-
-impl From<FilterArg> for FilterKind {
-    fn from(arg: FilterArg) -> Self {
-        match arg {
-            FilterArg::Bloom => Self::Bloom,
-            FilterArg::Elastic => Self::Elastic,
-            FilterArg::None => Self::None,
-        }
-    }
-}
-
-impl From<CompactionArg> for Compaction {
-    fn from(arg: CompactionArg) -> Self {
-        match arg {
-            CompactionArg::Leveled => Self::Leveled,
-            CompactionArg::Tiered => Self::Tiered,
-            CompactionArg::Off => Self::Off,
-        }
-    }
-}
-
-impl From<CompressionArg> for Compression {
-    fn from(arg: CompressionArg) -> Self {
-        match arg {
-            CompressionArg::None => Self::None,
-            CompressionArg::Lz4 => Self::Lz4,
-        }
-    }
+pub fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
+    let values = choices.iter().map(|(name, _, help)| PossibleValue::new(name).help(help));
+    let find = |text: String| choices.iter().find(|choice| choice.0 == text).expect("listed").1;
+    PossibleValuesParser::new(values).map(find)
 }
 
 /// A setting as its flag spells it.

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::scene::{Scene, value_for};
 use super::views::{self, Key};
+use crate::commands::explain::table_steps;
 
 /// With these, a practice store stays within a few megabytes.
 const MOST_KEY_BYTES: usize = 100;
@@ -236,7 +237,7 @@ impl Store {
         for (tries, key) in (1..=most_tries).zip(keys) {
             self.absent_keys_tried += 1;
             let explanation = self.db()?.explain(&key)?;
-            if views::table_steps(&explanation).any(|step| step.outcome == Outcome::FalsePositive) {
+            if table_steps(&explanation).any(|step| step.outcome == Outcome::FalsePositive) {
                 let mut found = self.look_up(scene, &key)?;
                 found["tries"] = tries.into();
                 return Ok(found);

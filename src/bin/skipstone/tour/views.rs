@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use skipstone::inspect::{self, Table};
 use skipstone::{Db, Explanation, Outcome, Step, TableStep};
 
+use crate::commands::explain::table_steps;
+
 const MOST_ROWS: usize = 12;
 const MOST_TABLES: usize = 500;
 const MOST_OWNERS: usize = 8;
@@ -111,13 +113,6 @@ pub fn layout(db: &Db, folder: &Path, file: &str) -> Result<Value> {
         }
     }
     Ok(parts.into())
-}
-
-pub fn table_steps(explanation: &Explanation) -> impl Iterator<Item = &TableStep> {
-    explanation.steps.iter().filter_map(|step| match step {
-        Step::Table(table) => Some(table),
-        _ => None,
-    })
 }
 
 /// One key's look-up with filters `on` and `off`. Both reach the same tables.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use skipstone::{Compaction, FilterKind};
 
 use super::WASTE_GOAL;
 use crate::bench::args::Distribution;
@@ -12,7 +13,6 @@ use crate::bench::measure::Method;
 use crate::bench::results::{Experiment, Measurement};
 use crate::bench::store::{Shape, Store};
 use crate::bench::workload::Workload;
-use crate::commands::settings::{CompactionArg, FilterArg};
 
 const BITS_PER_KEY: [u32; 13] = [2, 4, 6, 8, 10, 12, 14, 16, 20, 24, 32, 48, 64];
 /// The curves go this far even if the advice is already known.
@@ -53,8 +53,8 @@ pub fn explore(
         dir,
         measured: Vec::new(),
     };
-    explorer.vary_bits(FilterArg::Bloom)?;
-    explorer.vary_bits(FilterArg::Elastic)?;
+    explorer.vary_bits(FilterKind::Bloom)?;
+    explorer.vary_bits(FilterKind::Elastic)?;
     explorer.vary_tables()?;
     explorer.vary_misses()?;
     explorer.try_hard_cases()?;
@@ -63,7 +63,7 @@ pub fn explore(
 
 impl Explorer<'_> {
     /// Goes up until the goal is met, then bisects to the fewest whole bits that meet it.
-    fn vary_bits(&mut self, filter: FilterArg) -> Result<()> {
+    fn vary_bits(&mut self, filter: FilterKind) -> Result<()> {
         let (mut too_few, mut enough) = (0, None);
         for bits in BITS_PER_KEY {
             if self.meets_goal(filter, bits)? {
@@ -83,7 +83,7 @@ impl Explorer<'_> {
         Ok(())
     }
 
-    fn meets_goal(&mut self, filter: FilterArg, bits: u32) -> Result<bool> {
+    fn meets_goal(&mut self, filter: FilterKind, bits: u32) -> Result<bool> {
         let shape = Shape { filter, bits_per_key: f64::from(bits), ..self.shape };
         let store = Store::build(self.data, shape, self.dir)?;
         let on_only = Method { compare: false, ..self.method };
@@ -95,7 +95,7 @@ impl Explorer<'_> {
 
     fn vary_tables(&mut self) -> Result<()> {
         for flushes in TABLES.into_iter().filter(|&tables| tables <= self.data.keys) {
-            let shape = Shape { flushes, compaction: CompactionArg::Off, ..self.shape };
+            let shape = Shape { flushes, compaction: Compaction::Off, ..self.shape };
             let store = Store::build(self.data, shape, self.dir)?;
             self.compare(Experiment::Tables, &store, None)?;
             if flushes == 1 {
@@ -112,7 +112,7 @@ impl Explorer<'_> {
     }
 
     fn try_hard_cases(&mut self) -> Result<()> {
-        let leveled = Shape { compaction: CompactionArg::Leveled, ..self.shape };
+        let leveled = Shape { compaction: Compaction::Leveled, ..self.shape };
         self.compare(Experiment::Compacted, &Store::build(self.data, leveled, self.dir)?, None)?;
         let sorted = self.data.sorted();
         let store = Store::build(&sorted, self.shape, self.dir)?;

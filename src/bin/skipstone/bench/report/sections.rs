@@ -1,6 +1,7 @@
 //! The report's sections. Every title and sentence is worked out from the measurements.
 
 use anyhow::Result;
+use skipstone::FilterKind;
 
 use super::WASTE_GOAL;
 use super::chart::{self, Axis, ELASTIC, Mark, NEUTRAL, ON, Series, sides};
@@ -9,11 +10,11 @@ use crate::bench::results::{Experiment, Measurement, Results};
 use crate::bench::store::policy;
 use crate::bench::summary;
 use crate::bench::text::{Table, cells};
-use crate::commands::settings::{self, FilterArg};
+use crate::commands::settings;
 use crate::units::{bytes, number, percent, several, speed, time};
 
-const KINDS: [(FilterArg, &str, &str); 2] =
-    [(FilterArg::Bloom, "Bloom", ON), (FilterArg::Elastic, "elastic", ELASTIC)];
+const KINDS: [(FilterKind, &str, &str); 2] =
+    [(FilterKind::Bloom, "Bloom", ON), (FilterKind::Elastic, "elastic", ELASTIC)];
 const READS: Axis = Axis { label: "Block reads per look-up", log: true, format: number };
 const TIME: Axis = Axis { label: "Time per look-up", log: true, format: time };
 
