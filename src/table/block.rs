@@ -117,44 +117,60 @@ impl<'a> Block<'a> {
         Some(first..last + 1)
     }
 
-    /// The entries of these groups, or else of all, with their keys rebuilt. The values stay where
-    /// they are, in `bytes`.
-    pub fn decode(bytes: Bytes, groups: Option<Range<usize>>) -> Option<Chunk> {
-        let block = Block::parse(&bytes)?;
-        let groups = groups.unwrap_or(0..block.offsets.len());
-        let (mut keys, mut slots) = (Vec::new(), Vec::with_capacity(groups.len() * KEYS_PER_GROUP));
-        for group in groups {
-            block.decode_group(group, &mut keys, &mut slots)?;
-        }
-        Some(Chunk { keys: keys.into(), values: bytes, slots })
+    pub fn all_groups(&self) -> Range<usize> {
+        0..self.offsets.len()
     }
 
-    #[inline]
-    fn decode_group(&self, group: usize, keys: &mut Vec<u8>, slots: &mut Vec<Slot>) -> Option<()> {
-        let mut reader = Reader(self.groups.get(self.group_span(group))?);
-        let mut key = 0..0;
-        loop {
-            let (shared, entry) = next_entry(&mut reader)?;
-            if shared > key.len() || keys.len() > MOST_KEY_BYTES {
-                return None;
-            }
-            if keys.is_empty() {
-                keys.reserve(slots.capacity().saturating_mul(entry.key.len()).min(PAGE_BYTES));
-            }
-            if shared < key.len() || !entry.key.is_empty() {
-                let start = keys.len();
-                keys.extend_from_within(key.start..key.start + shared);
-                keys.extend_from_slice(entry.key);
-                key = start..keys.len();
-            }
-            let value = entry.value.map(|value| {
-                let start = value.as_ptr().addr() - self.groups.as_ptr().addr();
-                start..start + value.len()
-            });
-            slots.push(Slot { key: key.clone(), value, sequence: entry.sequence });
-            if reader.is_empty() {
-                return Some(());
-            }
+    /// The entries of these groups, with their keys rebuilt. Their values stay in the groups' bytes,
+    /// which `share` makes the chunk's own.
+    pub fn decode(
+        &self,
+        groups: Range<usize>,
+        share: impl FnOnce(&[u8]) -> Bytes,
+    ) -> Option<Chunk> {
+        let last = groups.clone().next_back()?;
+        let bytes =
+            self.groups.get(self.group_span(groups.start).start..self.group_span(last).end)?;
+        let (mut keys, mut slots) = (Vec::new(), Vec::with_capacity(groups.len() * KEYS_PER_GROUP));
+        let mut rest = Reader(bytes);
+        for group in groups {
+            let group = Reader(rest.take(self.group_span(group).len())?);
+            decode_group(group, bytes, &mut keys, &mut slots)?;
+        }
+        Some(Chunk { keys: keys.into(), values: share(bytes), slots })
+    }
+}
+
+/// Appends to a chunk's `keys` and `slots`. The group is a part of `values`.
+#[inline]
+fn decode_group(
+    mut group: Reader,
+    values: &[u8],
+    keys: &mut Vec<u8>,
+    slots: &mut Vec<Slot>,
+) -> Option<()> {
+    let mut key = 0..0;
+    loop {
+        let (shared, entry) = next_entry(&mut group)?;
+        if shared > key.len() || keys.len() > MOST_KEY_BYTES {
+            return None;
+        }
+        if keys.is_empty() {
+            keys.reserve(slots.capacity().saturating_mul(entry.key.len()).min(PAGE_BYTES));
+        }
+        if shared < key.len() || !entry.key.is_empty() {
+            let start = keys.len();
+            keys.extend_from_within(key.start..key.start + shared);
+            keys.extend_from_slice(entry.key);
+            key = start..keys.len();
+        }
+        let value = entry.value.map(|value| {
+            let start = value.as_ptr().addr() - values.as_ptr().addr();
+            start..start + value.len()
+        });
+        slots.push(Slot { key: key.clone(), value, sequence: entry.sequence });
+        if group.is_empty() {
+            return Some(());
         }
     }
 }

@@ -1,6 +1,7 @@
 //! An open table: its properties and index in memory, and the way to its blocks and filter.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -15,12 +16,13 @@ use super::{Compression, Properties, frame};
 use crate::codec::CRC_BYTES;
 use crate::counters::{Counter, Counters};
 use crate::entry::Sequence;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::filter::bloom::LineBloom;
 use crate::filter::in_table::TableFilter;
 use crate::filter::ribbon::{Ribbon, SEED_BYTES};
 use crate::fs::{FileName, FileReader, Folder, ReadMode};
 use crate::iter::Chunk;
+use crate::key::KeySpan;
 
 /// What the tables of one store share.
 pub(crate) struct TableHome {
@@ -160,11 +162,6 @@ impl Table {
         };
         Ok(FetchedBlock { table: self, index, was_read: true, bytes })
     }
-
-    #[cold]
-    pub fn malformed_block(&self, index: usize) -> Error {
-        self.file.damaged(self.index.span(index).start, "a data block is malformed")
-    }
 }
 
 impl FetchedBlock<'_> {
@@ -176,23 +173,33 @@ impl FetchedBlock<'_> {
         }
     }
 
-    /// Copies a block that lies in a map, so that it can outlive its table.
-    pub fn into_shared(self) -> Bytes {
-        match self.bytes {
-            BlockBytes::InMap(bytes) => Bytes::copy_from_slice(bytes),
-            BlockBytes::Shared(bytes) => bytes,
-        }
-    }
-
-    pub fn into_chunk(self) -> Result<Chunk> {
-        let (table, index) = (self.table, self.index);
-        Block::decode(self.into_shared(), None).ok_or_else(|| table.malformed_block(index))
+    pub fn is_in_map(&self) -> bool {
+        matches!(self.bytes, BlockBytes::InMap(_))
     }
 
     #[inline]
     pub fn find(&self, key: &[u8], sequence: Sequence) -> Result<Found<'_>> {
-        Block::parse(self.bytes())
-            .and_then(|block| block.find(key, sequence))
-            .ok_or_else(|| self.table.malformed_block(self.index))
+        self.parse(|block| block.find(key, sequence))
+    }
+
+    pub fn groups_for(&self, span: &KeySpan) -> Result<Range<usize>> {
+        self.parse(|block| block.groups_for(span))
+    }
+
+    /// The entries of these groups, or else of all. What lies in a map is copied, so that the chunk
+    /// can outlive the table.
+    pub fn chunk(&self, groups: Option<Range<usize>>) -> Result<Chunk> {
+        let share = |part: &[u8]| match &self.bytes {
+            BlockBytes::InMap(_) => Bytes::copy_from_slice(part),
+            BlockBytes::Shared(bytes) => bytes.slice_ref(part),
+        };
+        self.parse(|block| block.decode(groups.unwrap_or(block.all_groups()), share))
+    }
+
+    #[inline]
+    fn parse<'a, T>(&'a self, read: impl FnOnce(Block<'a>) -> Option<T>) -> Result<T> {
+        let Table { file, index, .. } = self.table;
+        let malformed = || file.damaged(index.span(self.index).start, "a data block is malformed");
+        Block::parse(self.bytes()).and_then(read).ok_or_else(malformed)
     }
 }

@@ -3,10 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
-use super::Table;
-use super::block::Block;
+use super::{FetchedBlock, Table};
 use crate::counters::Counter;
 use crate::error::Result;
 use crate::iter::{Chunk, Direction};
@@ -25,13 +22,6 @@ pub(crate) enum Purpose {
     Merge,
 }
 
-/// Some groups of a block, or all.
-struct Piece {
-    index: usize,
-    bytes: Bytes,
-    groups: Option<Range<usize>>,
-}
-
 pub(crate) struct TableScan {
     table: Arc<Table>,
     span: Arc<KeySpan>,
@@ -41,8 +31,9 @@ pub(crate) struct TableScan {
     edges: [usize; 2],
     /// Those still to come.
     blocks: Range<usize>,
-    /// The first block but for its first group, which is all that most short scans need of a run.
-    put_off: Option<Piece>,
+    /// Of a run, most short scans need only the group that they land on. If that block is mapped,
+    /// and so cheap to come back to, this is its number and its other groups.
+    put_off: Option<(usize, Range<usize>)>,
     blocks_fetched: usize,
     read_ahead_at: usize,
 }
@@ -82,7 +73,7 @@ impl TableScan {
         }
     }
 
-    fn fetch(&mut self, index: usize) -> Result<Piece> {
+    fn read(&mut self, index: usize) -> Result<Chunk> {
         if self.blocks_fetched == self.read_ahead_at {
             self.read_ahead(index);
         }
@@ -96,27 +87,25 @@ impl TableScan {
                 block
             }
         };
-        let bytes = block.into_shared();
         if !is_first {
             self.prefetch_next();
         }
         if !self.edges.contains(&index) {
-            return Ok(Piece { index, bytes, groups: None });
+            return self.decode(&block, None);
         }
-        let groups = Block::parse(&bytes).and_then(|block| block.groups_for(&self.span));
-        let mut groups = groups.ok_or_else(|| self.table.malformed_block(index))?;
-        if is_first && groups.len() > 1 {
+        let mut groups = block.groups_for(&self.span)?;
+        if is_first && block.is_in_map() && groups.len() > 1 {
             let group = self.direction.next(&mut groups).expect("there are two");
-            self.put_off = Some(Piece { index, bytes: bytes.clone(), groups: Some(groups) });
+            self.put_off = Some((index, groups));
             groups = group..group + 1;
         }
-        Ok(Piece { index, bytes, groups: Some(groups) })
+        self.decode(&block, Some(groups))
     }
 
-    fn decode(&self, Piece { index, bytes, groups }: Piece) -> Result<Chunk> {
-        let mut chunk =
-            Block::decode(bytes, groups).ok_or_else(|| self.table.malformed_block(index))?;
-        if self.edges.contains(&index) {
+    /// `groups` are given for a block at the span's edge.
+    fn decode(&self, block: &FetchedBlock, groups: Option<Range<usize>>) -> Result<Chunk> {
+        let mut chunk = block.chunk(groups.clone())?;
+        if groups.is_some() {
             chunk.clip(&self.span);
         }
         if self.direction == Direction::Backward {
@@ -142,10 +131,10 @@ impl Iterator for TableScan {
     type Item = Result<Chunk>;
 
     fn next(&mut self) -> Option<Result<Chunk>> {
-        let piece = match self.put_off.take() {
-            Some(piece) => Ok(piece),
-            None => self.direction.next(&mut self.blocks).map(|block| self.fetch(block))?,
-        };
-        Some(piece.and_then(|piece| self.decode(piece)))
+        if let Some((index, groups)) = self.put_off.take() {
+            let block = self.table.read_block(index);
+            return Some(block.and_then(|block| self.decode(&block, Some(groups))));
+        }
+        self.direction.next(&mut self.blocks).map(|block| self.read(block))
     }
 }

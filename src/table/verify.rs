@@ -21,7 +21,7 @@ impl Table {
 
         for index in 0..self.index.block_count() {
             let mut fault = None;
-            for entry in self.read_block(index)?.into_chunk()?.entries() {
+            for entry in self.read_block(index)?.chunk(None)?.entries() {
                 let is_first = seen.entries == 0;
                 let last = (seen.last_key.as_slice(), Reverse(last_sequence));
                 let prefix = prefix_rule.and_then(|rule| rule.of(entry.key));

@@ -187,7 +187,7 @@ fn listed_bytes(run: &ListedRun) -> u64 {
 }
 
 fn block_note(table: &Table, block: usize) -> Result<String> {
-    let chunk = table.read_block(block)?.into_chunk()?;
+    let chunk = table.read_block(block)?.chunk(None)?;
     let key = |entry: Option<Entry>| quoted(entry.expect("a block has entries").key);
     let (first, last) = (key(chunk.entries().next()), key(chunk.entries().next_back()));
     Ok(format!("{}, {first} to {last}", counted(chunk.slots.len() as u64, "entry", "entries")))

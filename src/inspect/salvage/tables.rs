@@ -98,7 +98,7 @@ impl ReadableRun {
             };
             let malformed = || file.damaged(offset, "a data block is malformed");
             let chunk = match block {
-                Ok(block) => decode(block, self.last_key.as_deref()).ok_or_else(malformed),
+                Ok(block) => decode(&block, self.last_key.as_deref()).ok_or_else(malformed),
                 Err(Error::Io { cause, action: "read", .. }) => {
                     Err(file.damaged(offset, &cause.to_string()))
                 }
@@ -116,8 +116,9 @@ impl ReadableRun {
 }
 
 /// `None` unless the block is well formed, and its keys rise from past `after`.
-fn decode(block: Vec<u8>, after: Option<&[u8]>) -> Option<Chunk> {
-    let chunk = Block::decode(block.into(), None)?;
+fn decode(block: &[u8], after: Option<&[u8]>) -> Option<Chunk> {
+    let block = Block::parse(block)?;
+    let chunk = block.decode(block.all_groups(), Bytes::copy_from_slice)?;
     let keys = || chunk.entries().map(|entry| entry.key);
     (after < keys().next() && keys().is_sorted()).then_some(chunk)
 }
