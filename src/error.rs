@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Each message names the file, offset or limit, and what to do next.
+///
+/// Match on the variants. The words in their fields are for people, and may change.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -62,7 +64,7 @@ pub enum Error {
     #[error("invalid {option}: {reason}")]
     #[non_exhaustive]
     InvalidOption {
-        /// The option's name.
+        /// Which one.
         option: &'static str,
         /// What is wrong with it, and what is allowed.
         reason: String,

@@ -13,7 +13,7 @@ use crate::table::Purpose;
 use crate::version::Version;
 
 /// A merge looks this often whether to give up, so a small one always finishes.
-const ENTRIES_BETWEEN_CHECKS: u64 = 4096;
+const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
 
 /// Writes what survives of the task's tables to `output`. Gives false if it was told to `give_up`.
 pub(crate) fn merge_tables(
@@ -29,7 +29,7 @@ pub(crate) fn merge_tables(
     let mut entries = Merge::new(cursors, forward);
     let mut survivors = Survivors::new(snapshots);
     let older_runs = &version.runs[task.target() + 1..];
-    let mut count = 0;
+    let mut unchecked_bytes = 0;
     while let Some(entry) = entries.first().and_then(Cursor::entry) {
         let may_hide_older = || {
             older_runs.iter().any(|run| run.table_for(entry.key, key::head(entry.key)).is_some())
@@ -37,10 +37,13 @@ pub(crate) fn merge_tables(
         if survivors.keeps(entry, may_hide_older) {
             output.add(entry)?;
         }
+        unchecked_bytes += entry.encoded_len();
         entries.advance()?;
-        count += 1;
-        if count % ENTRIES_BETWEEN_CHECKS == 0 && give_up.load(Relaxed) {
-            return Ok(false);
+        if unchecked_bytes >= BYTES_BETWEEN_CHECKS && entries.first().is_some() {
+            if give_up.load(Relaxed) {
+                return Ok(false);
+            }
+            unchecked_bytes = 0;
         }
     }
     Ok(true)

@@ -39,8 +39,8 @@ impl Task {
         self.inputs.iter().flat_map(|(run, tables)| &runs[*run].tables[tables.clone()])
     }
 
-    /// The inputs in key order, if they can form one run as they are. So keys written in order are
-    /// never rewritten.
+    /// The inputs in key order, if they can form one run as they are: none overlaps another, holds
+    /// garbage, or is far from `table_bytes`. This spares rewriting keys that were written in order.
     pub fn movable(&self, runs: &[Run], table_bytes: u64) -> Option<Vec<LiveTable>> {
         let is_sound = |table: &LiveTable| {
             table.properties.garbage() == 0

@@ -4,6 +4,7 @@ mod background;
 mod batch;
 mod checkpoint;
 mod commit;
+mod create;
 mod explain;
 mod lookup;
 mod multi_get;
@@ -40,8 +41,8 @@ use store::Store;
 
 /// An open store. Clones are cheap, share the store, and may be used from any thread.
 ///
-/// The store closes when its last [`Db`], [`Snapshot`] and [`Iter`] are dropped. That syncs the log,
-/// but can only log a failure: call [`Db::sync`] first to see one.
+/// The store closes when its last [`Db`], [`Snapshot`] and [`Iter`] are dropped. That syncs the log
+/// unless the store is poisoned, but can only log a failure: call [`Db::sync`] first to see one.
 ///
 /// ```
 /// # let dir = tempfile::tempdir().unwrap();

@@ -77,6 +77,9 @@ impl Db {
 
         let (mut outcomes, mut candidates) = (Outcomes::default(), Vec::new());
         for run in &view.version.runs {
+            if pending.iter().all(|key| key.is_done) {
+                break;
+            }
             self.find_candidates(run, &pending, &mut outcomes, &mut candidates);
             for group in
                 candidates.chunk_by(|a, b| (a.table.number, a.block) == (b.table.number, b.block))
@@ -119,15 +122,11 @@ impl Db {
             let mut tables = [None; PREFETCH_KEYS];
             for (key, table) in keys.iter().zip(&mut tables).filter(|(key, _)| !key.is_done) {
                 *table = run.table_for(key.lookup.key, key.lookup.head);
-                match table {
-                    Some(table) => {
-                        filter_of(table).inspect(|filter| filter.prefetch(key.lookup.hash))
-                    }
-                    None => {
-                        outcomes.count(Outcome::RangeSkip);
-                        None
-                    }
-                };
+                if table.is_none() {
+                    outcomes.count(Outcome::RangeSkip);
+                } else if let Some(filter) = table.and_then(filter_of) {
+                    filter.prefetch(key.lookup.hash);
+                }
             }
             for (at, (key, table)) in keys.iter().zip(tables).enumerate() {
                 let Some(table) = table else { continue };

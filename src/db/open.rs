@@ -1,10 +1,9 @@
-//! Opening a store: creating it, or recovering it.
+//! Opening a store, which is always a recovery.
 //!
 //! Everything is read and checked before anything is changed, so a store that is refused stays as
 //! it was. A crash at any step leaves what the next open recovers in the same way.
 
 use std::collections::{HashSet, VecDeque};
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,14 +13,12 @@ use super::store::{Store, View, Writer};
 use super::{Db, Options, Owner};
 use crate::compaction::TableMaker;
 use crate::entry::Sequence;
-use crate::error::{Error, Result};
-use crate::fs::{FileName, Folder, Fs, Listing, ReadMode, RealFs};
+use crate::error::Result;
+use crate::fs::{FileName, Folder, Fs, Listing, RealFs};
 use crate::memtable::Memtable;
 use crate::table::TableHome;
-use crate::version::{Manifest, Settings, Version, manifest};
-use crate::wal::{self, Log, LogChain};
-
-pub(super) const FIRST_LOG: u64 = 1;
+use crate::version::{Manifest, Version};
+use crate::wal::{Log, LogChain};
 
 impl Db {
     /// Opens the store in a folder with the default [`Options`], creating both if need be.
@@ -39,7 +36,7 @@ impl Db {
 impl Options {
     /// Opens the store in a folder. Unless it is read-only, a missing or empty folder becomes one.
     ///
-    /// It fails at once with [`Error::Locked`] if the store is open elsewhere.
+    /// It fails at once with [`Error::Locked`](crate::Error::Locked) if the store is open elsewhere.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Db> {
         self.open_on(Arc::new(RealFs), path.as_ref())
     }
@@ -106,40 +103,6 @@ impl Options {
         })
     }
 
-    /// Makes a store in a folder that has no manifest, unless it holds data, ours or another's.
-    fn create(&self, folder: &Folder, listing: &Listing) -> Result<()> {
-        let mut has_data = false;
-        for &name in &listing.ours {
-            // A crash while a store is created leaves at most these, with no write in them.
-            has_data |= match name {
-                FileName::NewManifest => !is_torn_start(folder, name, manifest::MAGIC, u64::MAX)?,
-                FileName::Log(FIRST_LOG) => {
-                    !is_torn_start(folder, name, wal::MAGIC, wal::RECORDS_OFFSET as u64)?
-                }
-                _ => true,
-            };
-        }
-        let has_log = listing.ours.iter().any(|name| matches!(name, FileName::Log(_)));
-        if let Some(name) = listing.foreign.first().filter(|_| !(has_data && has_log)) {
-            let path = folder.path().display();
-            let reason =
-                format!("{path} is not a store: it holds {name:?}; use a new or empty folder");
-            return Err(Error::invalid("folder", reason));
-        }
-        if has_data {
-            let reason = "the manifest is missing, but the folder holds tables or logs";
-            return Err(Error::corruption(&folder.path_of(FileName::Manifest), 0, reason));
-        }
-        if self.read_only {
-            let cause = io::Error::new(io::ErrorKind::NotFound, "the folder is empty");
-            return Err(Error::Io { action: "open a store in", path: folder.path().into(), cause });
-        }
-        listing.ours.iter().try_for_each(|&name| folder.remove(name))?;
-        let settings = self.settings_over(Settings::default());
-        let manifest = Manifest::new(settings, FIRST_LOG, 1, &[]);
-        establish(folder, &manifest, 1)
-    }
-
     /// One memtable for each log, newest first, and the last sequence in them.
     fn replay(&self, chain: &LogChain) -> (Vec<Arc<Memtable>>, Sequence) {
         let (mut memtables, mut last) = (Vec::new(), 0);
@@ -153,26 +116,6 @@ impl Options {
         }
         (memtables, last)
     }
-}
-
-/// Whether a file could be what a crash left of a short one of ours, rather than someone else's.
-fn is_torn_start(folder: &Folder, name: FileName, magic: &[u8], most_bytes: u64) -> Result<bool> {
-    let file = folder.open(name, ReadMode::Pread)?;
-    let front = file.read_at(0, file.len().min(magic.len() as u64))?;
-    Ok(file.len() <= most_bytes
-        && front.iter().zip(magic).all(|(byte, ours)| [0, *ours].contains(byte)))
-}
-
-/// Makes a folder a store, durably: an empty log, and then the manifest that names it.
-pub(super) fn establish(
-    folder: &Folder,
-    manifest: &Manifest,
-    first_sequence: Sequence,
-) -> Result<()> {
-    folder.sync_parents()?;
-    let header = wal::Header { number: manifest.first_log, first_sequence, previous_len: 0 };
-    Log::create(folder, header)?.sync()?;
-    manifest.publish(folder).map(drop)
 }
 
 /// Removes what an unfinished flush or compaction left, and the logs that recovery dropped. It needs

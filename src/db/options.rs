@@ -106,7 +106,7 @@ impl Options {
     }
 
     /// The memory at which a memtable is flushed: 64 MiB by default, and at most 2 GiB. A second
-    /// memtable takes writes meanwhile.
+    /// memtable takes writes meanwhile. Past a few hundred MiB, each write grows slower.
     pub fn memtable_bytes(self, memtable_bytes: usize) -> Self {
         Self { memtable_bytes, ..self }
     }

@@ -13,8 +13,11 @@ use crate::key::{KeySpan, successor};
 pub trait KeyRange: sealed::Sealed {}
 
 pub(super) mod sealed {
+    /// No other crate can name or make this, so none can call `span`.
+    pub struct Inside;
+
     pub trait Sealed {
-        fn span(&self) -> crate::key::KeySpan;
+        fn span(&self, _: Inside) -> crate::key::KeySpan;
     }
 }
 
@@ -37,7 +40,7 @@ macro_rules! key_ranges {
         impl<K: AsRef<[u8]>> KeyRange for $range {}
 
         impl<K: AsRef<[u8]>> sealed::Sealed for $range {
-            fn span(&self) -> KeySpan {
+            fn span(&self, _: sealed::Inside) -> KeySpan {
                 span_of::<K>(self)
             }
         }
@@ -56,7 +59,7 @@ key_ranges!(
 impl KeyRange for RangeFull {}
 
 impl sealed::Sealed for RangeFull {
-    fn span(&self) -> KeySpan {
+    fn span(&self, _: sealed::Inside) -> KeySpan {
         KeySpan::default()
     }
 }

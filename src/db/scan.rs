@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arc_swap::Guard;
 use bytes::Bytes;
 
+use super::range::sealed::Inside;
 use super::store::View;
 use super::{Db, KeyRange};
 use crate::counters::Counter;
@@ -53,7 +54,7 @@ impl Db {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn range(&self, range: impl KeyRange) -> Iter {
-        Iter::new(self, range.span(), None, None)
+        Iter::new(self, range.span(Inside), None, None)
     }
 
     /// The keys that start with `prefix`, with their values. With a prefix rule in the

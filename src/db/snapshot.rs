@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 use bytes::Bytes;
 
+use super::range::sealed::Inside;
 use super::store::Store;
 use super::{Db, Iter, KeyRange};
 use crate::entry::Sequence;
@@ -72,7 +73,7 @@ impl Snapshot {
 
     /// [`Db::range`], at this moment.
     pub fn range(&self, range: impl KeyRange) -> Iter {
-        Iter::new(&self.db, range.span(), None, Some(self.sequence))
+        Iter::new(&self.db, range.span(Inside), None, Some(self.sequence))
     }
 
     /// [`Db::prefix`], at this moment.

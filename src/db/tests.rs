@@ -269,12 +269,12 @@ fn with_compaction_off_writers_never_stall() {
 }
 
 /// A store whose compactor is held at the start of merging four runs of the same keys.
-fn in_a_merge(keys: u16) -> (SlowDisk, Db) {
+fn in_a_merge(keys: u16, value_bytes: usize) -> (SlowDisk, Db) {
     let (disk, db) = SlowDisk::with_store(Options::new());
     disk.hold(Call::Create, COMPACTOR);
     for round in 0..4 {
         let mut batch = WriteBatch::new();
-        (0..keys).for_each(|key| batch.put(key.to_be_bytes(), [round]));
+        (0..keys).for_each(|key| batch.put(key.to_be_bytes(), vec![round; value_bytes]));
         db.write(batch).unwrap();
         db.flush().unwrap();
     }
@@ -284,7 +284,7 @@ fn in_a_merge(keys: u16) -> (SlowDisk, Db) {
 
 #[test]
 fn a_run_flushed_during_a_merge_stays_newer_than_its_result() {
-    let (disk, db) = in_a_merge(10);
+    let (disk, db) = in_a_merge(10, 1);
     db.put([0, 0], "newer").unwrap();
     db.flush().unwrap();
     disk.release();
@@ -306,15 +306,17 @@ fn runs_after_closing(disk: &SlowDisk, db: Db) -> usize {
 
 #[test]
 fn closing_gives_up_a_long_merge_and_removes_its_output() {
-    let (disk, db) = in_a_merge(5000);
-    assert_eq!(runs_after_closing(&disk, db), 4);
-    assert_eq!(disk.list(STORE.as_ref()).unwrap().len(), 4 + 2, "the tables, a log and a manifest");
+    for (keys, value_bytes) in [(50_000, 1), (10, 100_000)] {
+        let (disk, db) = in_a_merge(keys, value_bytes);
+        assert_eq!(runs_after_closing(&disk, db), 4);
+        assert_eq!(disk.list(STORE.as_ref()).unwrap().len(), 4 + 2, "tables, a log and a manifest");
+    }
 }
 
 /// A program that only ever opens, flushes and exits would otherwise leave its merges undone.
 #[test]
 fn closing_makes_a_short_merge_that_is_due() {
-    let (disk, db) = in_a_merge(10);
+    let (disk, db) = in_a_merge(10, 1);
     for key in 0..4 {
         db.put([key], "").unwrap();
         db.flush().unwrap();

@@ -136,6 +136,7 @@ impl Store {
             counters.add(Counter::UserBytes, batch.user_bytes as u64);
             counters.add(Counter::LogBytes, batch.record.len() as u64);
         }
+        let should_flush = self.has_many_tombstones(&view);
         drop(view);
 
         let sequence = writer.last_sequence;
@@ -143,18 +144,24 @@ impl Store {
             Durability::Buffered => self.visible.store(sequence, Release),
             Durability::Synced => self.sync_through(&mut writer, sequence)?,
         }
+        if should_flush {
+            // This write has succeeded. A failure here poisons the store, and the next one hears of it.
+            let _ = self.make_room(&mut writer, |view| self.has_many_tombstones(view));
+        }
         Ok(is_allowed)
     }
 
     fn is_full(&self, view: &View, adding_bytes: usize) -> bool {
-        let memtable = &view.memtables[0];
-        memtable.bytes().saturating_add(adding_bytes) > self.options.memtable_bytes
-            || (memtable.tombstones() >= MANY_TOMBSTONES.max(view.version.entries / 2)
-                && self.settings().compaction != Compaction::Off)
+        view.memtables[0].bytes().saturating_add(adding_bytes) > self.options.memtable_bytes
     }
 
-    /// Starts a new memtable if the present one `is_full`. This is the only place where a buffered
-    /// write waits: for a flush, so that memory is bounded, or for compaction, so that runs are.
+    fn has_many_tombstones(&self, view: &View) -> bool {
+        view.memtables[0].tombstones() >= MANY_TOMBSTONES.max(view.version.entries / 2)
+            && self.settings().compaction != Compaction::Off
+    }
+
+    /// Starts a new memtable if the present one `is_full`. This is where writes are held
+    /// back: for a flush, so that memory is bounded, or for compaction, so that runs are.
     pub(super) fn make_room(
         &self,
         writer: &mut MutexGuard<Writer>,

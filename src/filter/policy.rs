@@ -47,6 +47,7 @@ pub enum FilterKind {
 #[non_exhaustive]
 pub enum PrefixRule {
     /// See [`FilterPolicy::prefix_until`].
+    #[non_exhaustive]
     Until {
         /// The separator.
         byte: u8,
@@ -101,14 +102,14 @@ impl FilterPolicy {
 
     /// Also filters on each key up to and including its `nth` `byte`, counting from 1, so that
     /// [`prefix`](crate::Db::prefix) skips tables when given at least that much. A key with fewer
-    /// such bytes is its own prefix.
+    /// such bytes is filtered only as a whole.
     #[must_use]
     pub fn prefix_until(self, byte: u8, nth: usize) -> Self {
         Self { prefix: Some(PrefixRule::Until { byte, nth }), ..self }
     }
 
     /// Also filters on each key's first `len` bytes, so that [`prefix`](crate::Db::prefix) skips
-    /// tables when given at least that many. A shorter key is its own prefix.
+    /// tables when given at least that many. A shorter key is filtered only as a whole.
     #[must_use]
     pub fn prefix_len(self, len: usize) -> Self {
         Self { prefix: Some(PrefixRule::Len(len)), ..self }

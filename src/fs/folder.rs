@@ -15,6 +15,9 @@ use crate::error::{Error, Result};
 /// the lock file of systems that can't lock a folder.
 const HARMLESS: [&str; 3] = ["lost+found", ".DS_Store", super::real::LOCK_FILE];
 
+/// The action of a failed read. Salvage takes that for damage, and goes on.
+pub(crate) const READING: &str = "read";
+
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::Io { action, path: path.into(), cause }
 }
@@ -220,7 +223,7 @@ impl FileReader {
         let len = usize::try_from(len).ok().filter(|_| inside).ok_or_else(cut_short)?;
         self.file.read_at(offset, len).map_err(|error| match error.kind() {
             ErrorKind::UnexpectedEof => cut_short(),
-            _ => failed("read", &self.path)(error),
+            _ => failed(READING, &self.path)(error),
         })
     }
 

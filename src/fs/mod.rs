@@ -14,7 +14,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
-pub(crate) use folder::{FileReader, FileWriter, Folder, Listing};
+pub(crate) use folder::{FileReader, FileWriter, Folder, Listing, READING};
 pub(crate) use names::FileName;
 pub(crate) use real::RealFs;
 

@@ -8,7 +8,7 @@ use std::iter::from_fn;
 use std::sync::Arc;
 
 use super::Memtable;
-use super::tree::{Position, Tree};
+use super::tree::Tree;
 use crate::entry::{Entry, Sequence};
 use crate::error::Result;
 use crate::iter::{Chunk, Direction};
@@ -62,15 +62,8 @@ impl Iterator for MemtableScan {
     fn next(&mut self) -> Option<Result<Chunk>> {
         let (tree, span, sequence) = (self.memtable.tree.read(), &self.span, self.sequence);
         let entries = match self.direction {
-            Direction::Forward => self.take_chunk(
-                forward(&tree, tree.seek(&span.start, sequence), sequence)
-                    .take_while(|entry| !span.ends_before(entry.key)),
-            ),
-            Direction::Backward => {
-                let end = span.end.as_ref().map_or(tree.end(), |end| tree.seek(end, Sequence::MAX));
-                let entries = backward(&tree, end, sequence);
-                self.take_chunk(entries.take_while(|entry| !span.starts_after(entry.key)))
-            }
+            Direction::Forward => self.take_chunk(forward(&tree, span, sequence)),
+            Direction::Backward => self.take_chunk(backward(&tree, span, sequence)),
         };
         let last = entries.last()?.key;
         match self.direction {
@@ -82,16 +75,16 @@ impl Iterator for MemtableScan {
     }
 }
 
-/// Of each key from `position` on, the newest version that is no newer than `sequence`.
-fn forward(
-    tree: &Tree,
-    mut position: Position,
+/// Of each key in `span`, the newest version that is no newer than `sequence`.
+fn forward<'a>(
+    tree: &'a Tree,
+    span: &KeySpan,
     sequence: Sequence,
-) -> impl Iterator<Item = Entry<'_>> {
-    let mut last_key = None;
+) -> impl Iterator<Item = Entry<'a>> {
+    let (mut position, mut last_key) = (tree.seek(&span.start, sequence), None);
     from_fn(move || {
         loop {
-            let (entry, after) = tree.step(position)?;
+            let (entry, after) = tree.step(position).filter(|(e, _)| !span.ends_before(e.key))?;
             if last_key == Some(entry.key) {
                 position = tree.seek(entry.key, 0); // No version is that old, so this passes all.
             } else if entry.sequence > sequence {
@@ -104,15 +97,17 @@ fn forward(
     })
 }
 
-/// The same of each key before `position`, last first.
-fn backward(
-    tree: &Tree,
-    mut position: Position,
+/// The same, last first.
+fn backward<'a>(
+    tree: &'a Tree,
+    span: &KeySpan,
     sequence: Sequence,
-) -> impl Iterator<Item = Entry<'_>> {
+) -> impl Iterator<Item = Entry<'a>> {
+    let mut position = span.end.as_ref().map_or(tree.end(), |end| tree.seek(end, Sequence::MAX));
     from_fn(move || {
         loop {
-            let (mut version, before) = tree.step_back(position)?;
+            let (mut version, before) =
+                tree.step_back(position).filter(|(e, _)| !span.starts_after(e.key))?;
             position = before;
             if tree.step_back(before).is_some_and(|(newer, _)| newer.key == version.key) {
                 position = tree.seek(version.key, Sequence::MAX);

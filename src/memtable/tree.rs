@@ -106,14 +106,17 @@ pub(super) struct Tree {
     arena: Arena,
     /// The first entry of each leaf but the first.
     root: Node,
+    /// In the order that they were made, so that a split moves no leaf.
     leaves: Vec<Node>,
+    /// Their indexes, in key order.
+    order: Vec<u32>,
     len: usize,
 }
 
 impl Tree {
     pub fn new(arena_bytes: usize) -> Self {
         let arena = Arena(Vec::with_capacity(arena_bytes));
-        Self { arena, root: Node::default(), leaves: vec![Node::default()], len: 0 }
+        Self { arena, root: Node::default(), leaves: vec![Node::default()], order: vec![0], len: 0 }
     }
 
     pub fn bytes(&self) -> usize {
@@ -127,7 +130,7 @@ impl Tree {
         entry.encode(&mut self.arena.0);
         self.len += 1;
 
-        let leaf = &mut self.leaves[index];
+        let leaf = &mut self.leaves[self.order[index] as usize];
         if leaf.heads.len() == leaf.heads.capacity() {
             leaf.heads.reserve_exact(GROWTH_SLOTS);
             leaf.offsets.reserve_exact(GROWTH_SLOTS);
@@ -137,29 +140,35 @@ impl Tree {
             let upper = leaf.split_in_half(&self.arena);
             self.root.insert(&self.arena, index, upper.offsets[0]);
             self.root.lengthen_prefix(&self.arena);
-            self.leaves.insert(index + 1, upper);
+            self.order.insert(index + 1, self.leaves.len() as u32);
+            self.leaves.push(upper);
         }
     }
 
     /// The place after all smaller keys, and after the versions of `key` newer than `sequence`.
     pub fn seek(&self, key: &[u8], sequence: Sequence) -> Position {
         let leaf = self.root.count_before(&self.arena, key, sequence);
-        prefetch(&self.leaves[leaf].heads);
-        Position { leaf, slot: self.leaves[leaf].count_before(&self.arena, key, sequence) }
+        prefetch(&self.leaf(leaf).heads);
+        Position { leaf, slot: self.leaf(leaf).count_before(&self.arena, key, sequence) }
+    }
+
+    #[inline]
+    fn leaf(&self, leaf: usize) -> &Node {
+        &self.leaves[self.order[leaf] as usize]
     }
 
     pub fn end(&self) -> Position {
         let leaf = self.leaves.len() - 1;
-        Position { leaf, slot: self.leaves[leaf].offsets.len() }
+        Position { leaf, slot: self.leaf(leaf).offsets.len() }
     }
 
     /// The entry just after `position`, and the place after it.
     #[inline]
     pub fn step(&self, Position { mut leaf, mut slot }: Position) -> Option<(Entry<'_>, Position)> {
-        if slot == self.leaves[leaf].offsets.len() {
+        if slot == self.leaf(leaf).offsets.len() {
             (leaf, slot) = (leaf + 1, 0);
         }
-        let offsets = &self.leaves.get(leaf)?.offsets;
+        let offsets = &self.leaves[*self.order.get(leaf)? as usize].offsets;
         offsets.get(slot + SLOTS_AHEAD).inspect(|&&ahead| self.arena.prefetch(ahead));
         Some((self.arena.entry(offsets[slot]), Position { leaf, slot: slot + 1 }))
     }
@@ -169,9 +178,9 @@ impl Tree {
         let Position { mut leaf, mut slot } = position;
         if slot == 0 {
             leaf = leaf.checked_sub(1)?;
-            slot = self.leaves[leaf].offsets.len();
+            slot = self.leaf(leaf).offsets.len();
         }
-        let offsets = &self.leaves[leaf].offsets;
+        let offsets = &self.leaf(leaf).offsets;
         self.arena.prefetch(offsets[slot.saturating_sub(1 + SLOTS_AHEAD)]);
         Some((self.arena.entry(offsets[slot - 1]), Position { leaf, slot: slot - 1 }))
     }

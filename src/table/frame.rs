@@ -13,6 +13,8 @@ use std::borrow::Cow;
 use byteorder::{ByteOrder, LittleEndian};
 
 use crate::codec::{CRC_BYTES, Reader, seal, unseal};
+use crate::error::Result;
+use crate::fs::FileReader;
 
 /// How new tables' data blocks are compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,9 +71,14 @@ pub(crate) fn stated_len(front: &[u8]) -> u64 {
     LittleEndian::read_u48(front)
 }
 
-/// The block in a frame, borrowed unless it was compressed. `None` if the frame is damaged.
+/// The block in the frame that lies at `offset` in `file`, borrowed unless it was compressed.
 #[inline]
-pub(crate) fn decode(frame: &[u8]) -> Option<Cow<'_, [u8]>> {
+pub(crate) fn check<'a>(file: &FileReader, offset: u64, frame: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+    decode(frame).ok_or_else(|| file.damaged(offset, "a data block's checksum is wrong"))
+}
+
+#[inline]
+fn decode(frame: &[u8]) -> Option<Cow<'_, [u8]>> {
     let mut reader = Reader(unseal(frame)?);
     if stated_len(reader.take(LENGTH_BYTES)?) != frame.len() as u64 {
         return None;

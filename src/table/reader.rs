@@ -146,15 +146,14 @@ impl Table {
     pub fn read_block(&self, index: usize) -> Result<FetchedBlock<'_>> {
         self.prefetch_block(index);
         let span = self.index.span(index);
-        let damaged = || self.file.damaged(span.start, "a data block's checksum is wrong");
         let bytes = match self.file.read_at(span.start, span.end - span.start)? {
-            Cow::Borrowed(frame) => match frame::decode(frame).ok_or_else(damaged)? {
+            Cow::Borrowed(frame) => match frame::check(&self.file, span.start, frame)? {
                 Cow::Borrowed(block) => BlockBytes::InMap(block),
                 Cow::Owned(block) => BlockBytes::Shared(block.into()),
             },
             Cow::Owned(frame) => {
                 let frame = Bytes::from(frame);
-                BlockBytes::Shared(match frame::decode(&frame).ok_or_else(damaged)? {
+                BlockBytes::Shared(match frame::check(&self.file, span.start, &frame)? {
                     Cow::Borrowed(block) => frame.slice_ref(block),
                     Cow::Owned(block) => block.into(),
                 })

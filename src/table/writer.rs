@@ -12,7 +12,7 @@ use crate::filter::policy::FilterPolicy;
 use crate::fs::FileWriter;
 use crate::key::common_prefix_len;
 
-/// Uncompressed blocks end on page boundaries, so that a look-up touches one page, not two.
+/// Uncompressed blocks end on page boundaries where they can, so that a look-up touches one page, not two.
 pub(super) const PAGE_BYTES: usize = 4096;
 /// The most space that is given up for that.
 const MOST_PADDING: usize = PAGE_BYTES / 16;

@@ -27,7 +27,7 @@ pub(super) fn split_budget(runs: &mut [Run], policy: &FilterPolicy) -> Result<()
     let shares = budget::split(&claims, policy.elastic_budget(items, bloom_bytes));
     for (table, planes) in claimants.into_iter().zip(shares) {
         if !matches!(&table.filter, Some(TableFilter::Ribbon(held)) if held.planes() == planes) {
-            table.hold_planes(planes)?;
+            table.hold_filter(planes)?;
         }
     }
     Ok(())

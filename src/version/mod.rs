@@ -22,7 +22,6 @@ use crate::iter::{Chunks, Direction};
 use crate::key::KeySpan;
 use crate::table::{Purpose, Table, TableHome, TableScan};
 
-#[derive(Default)]
 pub(crate) struct Version {
     /// Newest first. None is empty.
     pub runs: Vec<Run>,

@@ -29,11 +29,12 @@ impl LiveTable {
             predicted_rate: None,
             table: Arc::new(table),
         };
-        live.hold_planes(0)?;
+        live.hold_filter(0)?;
         Ok(live)
     }
 
-    pub fn hold_planes(&mut self, planes: usize) -> Result<()> {
+    /// All of a Bloom filter, or so many planes of a Ribbon.
+    pub fn hold_filter(&mut self, planes: usize) -> Result<()> {
         self.filter = self.load_filter(planes)?;
         let items = self.properties.filter_items;
         self.predicted_rate = self.filter.as_ref().map(|filter| filter.rate(items));

@@ -113,6 +113,17 @@ fn many_tombstones_do_not_wait_in_a_memtable_that_has_room() {
 }
 
 #[test]
+fn a_last_batch_of_deletes_frees_its_space_with_no_further_write() {
+    let dir = scratch();
+    let db = Db::open(dir.path()).unwrap();
+    put_all(&db, 0..20_000, [7; 20]);
+    db.flush().unwrap();
+    delete_all(&db, 0..20_000);
+    db.wait_for_compaction().unwrap();
+    assert_eq!(db.stats().table_bytes, 0);
+}
+
+#[test]
 fn overwritten_keys_settle_near_their_live_size_in_tables_of_bounded_size() {
     const MEMTABLE_BYTES: u64 = 32 << 10;
     let (dir, rng) = (scratch(), &mut StdRng::seed_from_u64(1));

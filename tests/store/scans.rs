@@ -67,3 +67,18 @@ fn a_short_scan_reads_one_block_of_the_one_run_in_its_range() {
     assert_eq!((stats.scans, stats.scan_range_skips, stats.scan_runs_read), (1, 2, 1));
     assert_eq!((stats.scan_block_reads, stats.block_reads, stats.gets), (1, 0, 0));
 }
+
+/// If each scan walked on through the later keys, this would take billions of steps.
+#[test]
+fn a_scan_of_a_snapshot_stops_at_its_end_among_later_writes() {
+    let dir = scratch();
+    let db = plain().open(dir.path()).unwrap();
+    put_all(&db, [50_000], "seen");
+    let snapshot = db.snapshot();
+    put_all(&db, 0..100_000, "later");
+    for id in 0..100_000 {
+        let expected = usize::from(id == 50_000);
+        assert_eq!(snapshot.prefix(key(id)).count(), expected);
+        assert_eq!(snapshot.prefix(key(id)).rev().count(), expected);
+    }
+}

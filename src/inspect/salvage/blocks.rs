@@ -108,8 +108,7 @@ impl Iterator for Blocks {
 
 fn read_block(file: &FileReader, span: Range<u64>) -> Result<Vec<u8>> {
     let frame = file.read_at(span.start, span.end - span.start)?;
-    let damaged = || file.damaged(span.start, "a data block's checksum is wrong");
-    Ok(frame::decode(&frame).ok_or_else(damaged)?.into_owned())
+    Ok(frame::check(file, span.start, &frame)?.into_owned())
 }
 
 /// The frame's length, unless this is plainly no header. Zeros and random bytes are not.

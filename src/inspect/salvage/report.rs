@@ -9,6 +9,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+use crate::fs::READING;
 
 /// What [`salvage`](super::salvage) did.
 #[derive(Clone, Debug)]
@@ -53,7 +54,7 @@ impl Findings {
             Error::Io { path, cause, .. } if cause.kind() == ErrorKind::NotFound => {
                 (path, 0, "the file is missing".into())
             }
-            Error::Io { action: "read", path, cause } => (path, 0, cause.to_string()),
+            Error::Io { action: READING, path, cause } => (path, 0, cause.to_string()),
             error => return Err(error),
         };
         let mut all = self.0.lock();

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use super::blocks::Blocks;
 use super::report::Findings;
 use crate::error::{Error, Result};
+use crate::fs::READING;
 use crate::iter::{Chunk, Slot};
 use crate::table::TableHome;
 use crate::table::block::Block;
@@ -99,7 +100,7 @@ impl ReadableRun {
             let malformed = || file.damaged(offset, "a data block is malformed");
             let chunk = match block {
                 Ok(block) => decode(&block, self.last_key.as_deref()).ok_or_else(malformed),
-                Err(Error::Io { cause, action: "read", .. }) => {
+                Err(Error::Io { cause, action: READING, .. }) => {
                     Err(file.damaged(offset, &cause.to_string()))
                 }
                 Err(error) => Err(error),

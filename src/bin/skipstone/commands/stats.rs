@@ -27,7 +27,7 @@ pub fn run(args: Args) -> Result<()> {
 fn to_json(stats: &Stats) -> Value {
     let filter = stats.filter;
     let prefix = match filter.prefix {
-        Some(PrefixRule::Until { byte, nth }) => json!({ "byte": byte, "nth": nth }),
+        Some(PrefixRule::Until { byte, nth, .. }) => json!({ "byte": byte, "nth": nth }),
         Some(PrefixRule::Len(len)) => json!({ "len": len }),
         _ => Value::Null,
     };
