@@ -146,3 +146,23 @@ impl<'a> Reader<'a> {
         self.take(len)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn varints_of_every_length_are_read_whatever_follows_and_refused_if_cut() {
+        for value in (0..64).flat_map(|bit| [1 << bit, u64::MAX >> bit, (1 << bit) - 1]) {
+            let mut bytes = Vec::new();
+            put_varint(&mut bytes, value);
+            assert_eq!(bytes.len(), varint_len(value));
+            assert_eq!(Reader(&bytes[..bytes.len() - 1]).varint(), None);
+            for after in [&[][..], &[0; 4], &[0xff; 4]] {
+                let bytes = [&bytes, after].concat();
+                let mut reader = Reader(&bytes);
+                assert_eq!((reader.varint(), reader.0), (Some(value), after));
+            }
+        }
+    }
+}

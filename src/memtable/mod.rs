@@ -5,6 +5,8 @@
 //! Bloom filter spares most look-ups from taking it at all.
 
 mod scan;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::sync::atomic::Ordering::Relaxed;

@@ -109,3 +109,24 @@ fn levels(blocks: usize) -> impl Iterator<Item = u32> {
 fn first_few(items: &[u64]) -> &[u64] {
     &items[..items.len().min(FAN_OUT)]
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_key_leads_to_its_block_at_every_depth_of_the_tree() {
+        // Runs of 40 separators share their heads, so that ties cross the nodes' edges.
+        let separator = |block: usize| format!("key/{:04}/same/{:02}", block / 40, block % 40);
+        for blocks in [1, 2, 16, 17, 256, 257, 4097] {
+            let mut bytes = Vec::new();
+            (0..blocks).for_each(|at| Index::encode_block(separator(at).as_bytes(), 9, &mut bytes));
+            let index = Index::decode(&bytes, separator(0).as_bytes(), b"key/z").unwrap();
+            for block in 0..blocks {
+                for key in [separator(block), separator(block) + "~"] {
+                    assert_eq!(index.block_for(key.as_bytes()), block, "{key} of {blocks}");
+                }
+            }
+        }
+    }
+}
