@@ -31,8 +31,9 @@ impl Options {
         let has_log = listing.ours.iter().any(|name| matches!(name, FileName::Log(_)));
         if let Some(name) = listing.foreign.first().filter(|_| !(has_data && has_log)) {
             let path = folder.path().display();
-            let reason =
-                format!("{path} is not a store: it holds {name:?}; use a new or empty folder");
+            let advice =
+                if self.read_only { "check the path" } else { "use a new or empty folder" };
+            let reason = format!("{path} is not a store: it holds {name:?}; {advice}");
             return Err(Error::invalid("folder", reason));
         }
         if has_data {

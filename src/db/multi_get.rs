@@ -81,6 +81,9 @@ impl Db {
                 break;
             }
             self.find_candidates(run, &pending, &mut outcomes, &mut candidates);
+            for candidate in &candidates {
+                candidate.table.prefetch_page(candidate.block);
+            }
             for group in
                 candidates.chunk_by(|a, b| (a.table.number, a.block) == (b.table.number, b.block))
             {

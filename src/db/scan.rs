@@ -22,6 +22,9 @@ use crate::memtable::MemtableScan;
 use crate::table::Purpose;
 use crate::version::LiveTable;
 
+/// More runs' blocks than this would push each other out of the processor's nearest cache.
+const PREFETCH_RUNS: usize = 8;
+
 impl Db {
     /// Every key and value, in the order of the keys' bytes, as they are now.
     ///
@@ -42,6 +45,8 @@ impl Db {
     }
 
     /// The keys in `range`, with their values. A range that ends before it starts is empty.
+    ///
+    /// As in any Rust range, both ends have one type: `&start[..]..&end[..]` makes them slices.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -177,11 +182,7 @@ impl Sources {
     /// Opens one end. The runs that it reads are counted for `db`, which the second end leaves out.
     fn open(&self, direction: Direction, db: Option<&Db>) -> Result<Visible> {
         let Self { view, sequence, span, runs } = self;
-        let scan = |chosen: &ChosenRun| {
-            view.version.scan((chosen.run, chosen.tables.clone()), span, direction, Purpose::Scan)
-        };
-        // All are started before any is read, so that their waits for memory overlap.
-        let scans: Vec<_> = runs.iter().map(scan).collect();
+        self.prefetch(direction);
         let mut cursors = Vec::with_capacity(view.memtables.len() + runs.len());
         for memtable in view.memtables.iter().filter(|memtable| !memtable.is_empty()) {
             let scan =
@@ -189,8 +190,9 @@ impl Sources {
             cursors.push(Cursor::new(scan)?);
         }
         let mut false_positives = 0;
-        for (chosen, scan) in runs.iter().zip(scans) {
-            let cursor = Cursor::new(scan)?;
+        for chosen in runs {
+            let tables = (chosen.run, chosen.tables.clone());
+            let cursor = Cursor::new(view.version.scan(tables, span, direction, Purpose::Scan))?;
             false_positives += u64::from(chosen.asked_filter && cursor.key().is_none());
             cursors.push(cursor);
         }
@@ -199,6 +201,19 @@ impl Sources {
             counters.add(Counter::ScanFalsePositives, false_positives);
         }
         Ok(Visible::new(Merge::new(cursors, direction), *sequence))
+    }
+
+    /// A seek waits for memory three times in each run: for the index, the block's page, and the
+    /// block. Taking the first runs through each step together overlaps their waits.
+    fn prefetch(&self, direction: Direction) {
+        let starts: [_; PREFETCH_RUNS] = std::array::from_fn(|at| {
+            let ChosenRun { run, tables, .. } = self.runs.get(at)?;
+            let table =
+                &self.view.version.runs[*run].tables[direction.next(&mut tables.clone())?];
+            Some((table, direction.next(&mut table.blocks_for(&self.span))?))
+        });
+        starts.iter().flatten().for_each(|(table, block)| table.prefetch_page(*block));
+        starts.iter().flatten().for_each(|(table, block)| table.prefetch_block(*block));
     }
 }
 

@@ -97,6 +97,11 @@ impl Db {
     /// claim.put("job:1", "running");
     /// assert!(db.write_if("job:1", Some(b"queued"), claim.clone())?);
     /// assert!(!db.write_if("job:1", Some(b"queued"), claim)?);
+    ///
+    /// let seen = db.get("job:1")?;
+    /// let mut finish = skipstone::WriteBatch::new();
+    /// finish.delete("job:1");
+    /// assert!(db.write_if("job:1", seen.as_deref(), finish)?);
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn write_if(

@@ -25,7 +25,7 @@ impl Merge {
         let mut merge =
             Self { heap: (0..cursors.len()).filter_map(rank).collect(), cursors, direction };
         for parent in (0..merge.heap.len() / 2).rev() {
-            merge.sift_down(parent);
+            merge.sift_down(parent, merge.heap[parent]);
         }
         merge
     }
@@ -45,41 +45,48 @@ impl Merge {
 
     #[inline]
     pub fn advance(&mut self) -> Result<()> {
-        let Some(first) = self.heap.first_mut() else { return Ok(()) };
-        let cursor = &mut self.cursors[first.cursor];
-        cursor.advance()?;
-        match cursor.key() {
-            Some(key) => first.head = key::head(key),
-            None => drop(self.heap.swap_remove(0)),
+        let Some(&Rank { cursor, .. }) = self.heap.first() else { return Ok(()) };
+        self.cursors[cursor].advance()?;
+        let rank = match self.cursors[cursor].key() {
+            Some(key) => Rank { head: key::head(key), cursor },
+            None => self.heap.pop().expect("it had a first"),
+        };
+        if !self.heap.is_empty() {
+            self.sift_down(0, rank);
         }
-        self.sift_down(0);
         Ok(())
     }
 
+    /// Puts `rank` at `hole`, or as far below as it belongs.
     #[inline]
-    fn sift_down(&mut self, mut parent: usize) {
+    fn sift_down(&mut self, mut hole: usize, rank: Rank) {
         loop {
-            let mut child = 2 * parent + 1;
+            let mut child = 2 * hole + 1;
             if child + 1 < self.heap.len() {
                 child += usize::from(self.precedes(self.heap[child + 1], self.heap[child]));
             }
-            if child >= self.heap.len() || !self.precedes(self.heap[child], self.heap[parent]) {
+            if child >= self.heap.len() || !self.precedes(self.heap[child], rank) {
+                self.heap[hole] = rank;
                 return;
             }
-            self.heap.swap(parent, child);
-            parent = child;
+            self.heap[hole] = self.heap[child];
+            hole = child;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn precedes(&self, a: Rank, b: Rank) -> bool {
-        if a.head != b.head {
-            return (a.head < b.head) == (self.direction == Direction::Forward);
+        if a.head == b.head {
+            return self.precedes_by_key(a.cursor, b.cursor);
         }
-        let (a_key, b_key) = (self.cursors[a.cursor].key(), self.cursors[b.cursor].key());
+        (a.head < b.head) == (self.direction == Direction::Forward)
+    }
+
+    fn precedes_by_key(&self, a: usize, b: usize) -> bool {
+        let (a_key, b_key) = (self.cursors[a].key(), self.cursors[b].key());
         match self.direction {
-            Direction::Forward => (a_key, a.cursor) < (b_key, b.cursor),
-            Direction::Backward => (b_key, a.cursor) < (a_key, b.cursor),
+            Direction::Forward => (a_key, a) < (b_key, b),
+            Direction::Backward => (b_key, a) < (a_key, b),
         }
     }
 }

@@ -111,6 +111,15 @@ impl Table {
         Ok(Some(TableFilter::Ribbon(Ribbon::decode(&stored).ok_or_else(malformed)?)))
     }
 
+    /// The blocks that can hold keys of `span`, which overlaps the table.
+    #[inline]
+    pub fn blocks_for(&self, span: &KeySpan) -> Range<usize> {
+        let Self { index, properties: Properties { first_key, last_key, .. }, .. } = self;
+        let first = if span.starts_after(first_key) { index.block_for(&span.start) } else { 0 };
+        let end = span.end.as_deref().filter(|_| span.ends_before(last_key));
+        first..end.map_or(index.block_count(), |end| index.block_for(end) + 1)
+    }
+
     /// A block from the cache, or else from the file; then `keep` says whether to cache it.
     #[inline]
     pub fn fetch_block(&self, index: usize, keep: bool) -> Result<FetchedBlock<'_>> {
@@ -132,6 +141,13 @@ impl Table {
             cache.insert(key, bytes.clone());
         }
         Ok(block)
+    }
+
+    /// Has the processor find a mapped block's page. It can find several at once, if they are asked
+    /// for before any of their lines.
+    #[inline]
+    pub fn prefetch_page(&self, index: usize) {
+        self.file.prefetch(self.index.span(index).start, 1);
     }
 
     /// Asks the processor for a mapped block's cache lines all at once, not one by one as they are read.

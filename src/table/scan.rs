@@ -39,22 +39,17 @@ pub(crate) struct TableScan {
 }
 
 impl TableScan {
-    /// `span` overlaps the table. Nothing is read yet, but the processor starts to load the first
-    /// block, so that a scan of several runs waits for all their blocks at once.
+    /// `span` overlaps the table.
     pub fn new(
         table: Arc<Table>,
         span: Arc<KeySpan>,
         direction: Direction,
         purpose: Purpose,
     ) -> Self {
-        let (index, keys) = (&table.index, &table.properties);
-        let first =
-            if span.starts_after(&keys.first_key) { index.block_for(&span.start) } else { 0 };
-        let end = span.end.as_deref().filter(|_| span.ends_before(&keys.last_key));
-        let last = end.map_or(index.block_count() - 1, |end| index.block_for(end));
-        let scan = Self {
-            edges: [first, last],
-            blocks: first..last + 1,
+        let blocks = table.blocks_for(&span);
+        Self {
+            edges: [blocks.start, blocks.end - 1],
+            blocks,
             put_off: None,
             blocks_fetched: 0,
             read_ahead_at: BLOCKS_BEFORE_READ_AHEAD,
@@ -62,14 +57,6 @@ impl TableScan {
             span,
             direction,
             purpose,
-        };
-        scan.prefetch_next();
-        scan
-    }
-
-    fn prefetch_next(&self) {
-        if let Some(block) = self.direction.next(&mut self.blocks.clone()) {
-            self.table.prefetch_block(block);
         }
     }
 
@@ -87,8 +74,8 @@ impl TableScan {
                 block
             }
         };
-        if !is_first {
-            self.prefetch_next();
+        if !is_first && let Some(next) = self.direction.next(&mut self.blocks.clone()) {
+            self.table.prefetch_block(next);
         }
         if !self.edges.contains(&index) {
             return self.decode(&block, None);

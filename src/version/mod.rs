@@ -74,19 +74,11 @@ impl Version {
         purpose: Purpose,
     ) -> impl Chunks + use<> {
         let (version, span) = (self.clone(), span.clone());
-        let mut next_table = move || {
+        let next_table = move || {
             let table = &version.runs[run].tables[direction.next(&mut tables)?];
             Some(TableScan::new(table.table.clone(), span.clone(), direction, purpose))
         };
-        let mut scan = next_table();
-        std::iter::from_fn(move || {
-            loop {
-                match scan.as_mut()?.next() {
-                    None => scan = next_table(),
-                    chunk => return chunk,
-                }
-            }
-        })
+        std::iter::from_fn(next_table).flatten()
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &LiveTable> {

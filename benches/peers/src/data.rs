@@ -46,6 +46,16 @@ pub fn value_of(key: &[u8]) -> [u8; VALUE_BYTES] {
     *[tag; VALUE_BYTES.div_ceil(8)].as_flattened().first_chunk().expect("it is rounded up")
 }
 
+/// Whether `value` is `value_of(key)`. Building that to compare would cost a fifth of a fast scan.
+pub fn is_value_of(key: &[u8], value: &[u8]) -> bool {
+    let (Some(tag), Ok(value)) = (key.last_chunk::<8>(), <&[u8; VALUE_BYTES]>::try_from(value))
+    else {
+        return false;
+    };
+    let (words, rest) = value.as_chunks::<8>();
+    words.iter().fold(tag.starts_with(rest), |all, word| all & (word == tag))
+}
+
 /// Keys laid end to end, so that going through them costs next to nothing.
 pub struct Keys {
     bytes: Vec<u8>,

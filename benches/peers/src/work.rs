@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::data::{Keys, Shape, mix, value_of};
+use crate::data::{Keys, Shape, is_value_of, mix, value_of};
 use crate::engines::Engine;
 
 pub fn micros_each(count: usize, work: impl FnOnce() -> Result<()>) -> Result<f64> {
@@ -37,7 +37,7 @@ pub fn queries(shape: Shape, stored: u64, hits: bool, count: usize, round: usize
 }
 
 fn checker(hits: bool) -> impl FnMut(&[u8], Option<&[u8]>) {
-    move |key, value| assert!(value == hits.then(|| value_of(key)).as_ref().map(|value| &value[..]))
+    move |key, value| assert!(value.map(|value| is_value_of(key, value)) == hits.then_some(true))
 }
 
 pub fn gets(engine: &dyn Engine, keys: &[&[u8]], hits: bool) -> Result<f64> {
@@ -54,7 +54,7 @@ pub fn batched_misses(engine: &dyn Engine, keys: &[&[u8]]) -> Result<f64> {
 pub fn scan(engine: &dyn Engine, expected: &[&[u8]]) -> Result<()> {
     let mut rest = expected.iter();
     engine.scan(expected[0], expected.len(), &mut |key, value| {
-        assert!(Some(&key) == rest.next() && value == Some(&value_of(key)));
+        assert!(Some(&key) == rest.next() && value.is_some_and(|value| is_value_of(key, value)));
     })?;
     assert_eq!(rest.len(), 0, "the scan ended early");
     Ok(())

@@ -1,6 +1,6 @@
 //! `salvage`: copies what is readable out of a damaged store, and says what is not.
 
-use std::io::{self, Write};
+use std::fmt::Write;
 use std::ops::Bound;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,6 +8,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use skipstone::Bytes;
 use skipstone::inspect::{Damage, salvage};
+
+use crate::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 0 if no data was lost, and with 1 if some may have been.")]
@@ -20,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let salvaged = salvage(&args.dir, &args.new_dir)?;
-    let mut out = io::stdout().lock();
+    let mut out = String::new();
     for Damage { path, offset, reason, keys, .. } in &salvaged.damage {
         writeln!(out, "{}, offset {offset}: {reason}", path.display())?;
         match keys {
@@ -32,6 +34,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     writeln!(out, "Keys copied to {}: {}", args.new_dir.display(), salvaged.keys)?;
+    output::print(&out)?;
     let is_whole = salvaged.damage.iter().all(|damage| damage.keys.is_none());
     Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
