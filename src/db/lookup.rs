@@ -8,6 +8,9 @@ use crate::memtable::Memtable;
 use crate::table::{FetchedBlock, Found};
 use crate::version::{LiveTable, Run};
 
+/// About as many cache misses as a processor can have under way.
+const RUNS_AHEAD: usize = 16;
+
 /// A key and a point in time, with all that is worked out from the key for every table.
 #[derive(Clone, Copy)]
 pub(super) struct Lookup<'a> {
@@ -21,6 +24,31 @@ impl<'a> Lookup<'a> {
     #[inline]
     pub fn new(key: &'a [u8], sequence: Sequence) -> Self {
         Self { key, hash: key_hash(key), head: key::head(key), sequence }
+    }
+
+    /// The runs, in order. The filter lines of several are asked for before the first is probed, so
+    /// that their cache misses overlap.
+    #[inline]
+    pub fn prefetching(self, runs: &[Run], use_filters: bool) -> impl Iterator<Item = &Run> {
+        runs.iter().enumerate().map(move |(at, run)| {
+            if use_filters && at % RUNS_AHEAD == 0 {
+                self.prefetch_filters(&runs[at..]);
+            }
+            run
+        })
+    }
+
+    #[inline]
+    fn prefetch_filters(&self, runs: &[Run]) {
+        for run in runs.iter().take(RUNS_AHEAD) {
+            let table = match &run.tables[..] {
+                [only] => Some(only),
+                _ => run.table_for(self.key, self.head),
+            };
+            if let Some(filter) = table.and_then(|table| table.filter.as_ref()) {
+                filter.prefetch(self.hash);
+            }
+        }
     }
 
     /// `Some(None)` is a tombstone.

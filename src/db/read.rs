@@ -29,7 +29,7 @@ impl Db {
             }
         }
 
-        for run in &view.version.runs {
+        for run in lookup.prefetching(&view.version.runs, self.use_filters) {
             let Some(table) = run.table_for(lookup.key, lookup.head) else {
                 tally.skipped(run, None, Outcome::RangeSkip);
                 continue;

@@ -84,8 +84,11 @@ impl Run {
     /// The table whose key range holds `key`, which has this `head`.
     #[inline]
     pub fn table_for(&self, key: &[u8], head: u64) -> Option<&LiveTable> {
-        let index = self.tables.partition_point(|table| table.ends_before(key, head));
-        self.tables.get(index).filter(|table| !table.starts_after(key, head))
+        let table = match &self.tables[..] {
+            [only] => Some(only).filter(|table| !table.ends_before(key, head)),
+            tables => tables.get(tables.partition_point(|table| table.ends_before(key, head))),
+        };
+        table.filter(|table| !table.starts_after(key, head))
     }
 
     /// The tables whose key ranges overlap `span`.
