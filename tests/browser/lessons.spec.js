@@ -21,10 +21,10 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 async function checkSteps(tour, scene, store, key) {
   const on = tour.json("explain", store, key, "--bits");
   const off = tour.json("explain", store, key, "--no-filters");
-  const probes = on.tables.flatMap((table) => table.probes);
-  await expect(scene.all("tr:has(td.on) th b")).toHaveText(on.tables.map((table) => table.file));
-  await expect(scene.all("td.on .badge")).toHaveText(on.tables.map((table) => BADGES[table.outcome]));
-  await expect(scene.all("td.off .badge")).toHaveText(off.tables.map((table) => BADGES[table.outcome]));
+  const probes = on.by_run.flatMap((table) => table.probes);
+  await expect(scene.all("tr:has(td.on) th b")).toHaveText(on.by_run.map((table) => table.file));
+  await expect(scene.all("td.on .badge")).toHaveText(on.by_run.map((table) => BADGES[table.outcome]));
+  await expect(scene.all("td.off .badge")).toHaveText(off.by_run.map((table) => BADGES[table.outcome]));
   await expect(scene.all(".probe small")).toHaveText(probes.map(({ bit }) => String(bit)));
   await expect(scene.all(".probe .bit")).toHaveText(probes.map(({ set }) => String(Number(set))));
   return [off.block_reads, on.block_reads];
@@ -143,13 +143,13 @@ test("5: a real false positive, the keys behind it, and the read it wasted", asy
     const key = await hunt.all(".claim .key").textContent();
     seen.add(key);
     const lookup = tour.json("explain", store, key, "--bits");
-    const { file, probes } = lookup.tables.find(({ outcome }) => outcome === "false_positive");
+    const { file, probes } = lookup.by_run.find(({ outcome }) => outcome === "false_positive");
     expect(lookup.found).toBe(false);
     await expect(hunt.all(".claim")).toContainText(file);
     await expect(hunt.all(".owners small")).toHaveText(probes.map(({ bit }) => `bit ${bit}, set by`));
     for (const [at, { bit }] of probes.entries()) {
       const owner = await hunt.all(".owners li").nth(at).locator(".key").first().textContent();
-      const hit = tour.json("explain", store, owner, "--bits").tables.at(-1);
+      const hit = tour.json("explain", store, owner, "--bits").by_run.at(-1);
       expect(hit).toMatchObject({ file, outcome: "table_hit", probes: expect.arrayContaining([{ bit, set: true }]) });
     }
 
@@ -170,7 +170,7 @@ test("6: a tombstone is in the filter, or the value would come back", async ({ t
   await remove.press("1. Delete");
   await expect(remove.all(".memtable li:has(em) .key")).toHaveText("lima");
   await remove.press("2. Flush");
-  const { found, tables } = tour.json("explain", tour.stores()[0], "lima", "--bits");
+  const { found, by_run: tables } = tour.json("explain", tour.stores()[0], "lima", "--bits");
   expect({ found, tables }).toMatchObject({ found: false, tables: [{ file: "000002.sst", tombstone: true }] });
   const bits = tables[0].probes.map(({ bit }) => String(bit));
   await expect(remove.all(".probe small")).toHaveText([...bits, ...bits]);
@@ -188,7 +188,7 @@ test("7: tiered beside leveled", async ({ tour }) => {
   const figures = {};
   for (const policy of ["tiered", "leveled"]) {
     const { store, ...stats } = stores.find(({ compaction }) => compaction === policy);
-    await expect(merge.all(`.${policy} li`)).toHaveText(stats.by_run.map(({ bytes }) => `${Math.round(bytes / 1024)} KiB`));
+    await expect(merge.all(`.${policy} li`)).toHaveText(stats.by_run.map(({ table_bytes: bytes }) => `${Math.round(bytes / 1024)} KiB`));
     await expect(merge.all(`.${policy} .run i`)).toHaveCount(stats.tables);
     const [read, write, space] = await Promise.all(["read", "write", "space"].map((name) => merge.figure(name, `.${policy}`)));
     const liveBytes = sum(tour.run(["scan", store]).match(/.+/g).map((line) => line.length - "\t".length));
