@@ -64,6 +64,24 @@ fn a_lost_manifest_costs_no_data() {
 }
 
 #[test]
+fn with_no_manifest_a_replaced_table_brings_deleted_keys_back_with_a_warning() {
+    let dir = two_tables();
+    let table = dir.path().join("old/000001.sst");
+    let replaced = fs::read(&table).unwrap();
+    let db = Db::open(dir.path().join("old")).unwrap();
+    db.delete("007").unwrap();
+    db.compact().unwrap();
+    drop(db);
+    // A crash leaves this behind if an iterator was still reading it.
+    fs::write(&table, replaced).unwrap();
+    assert_eq!(salvage(dir.path(), "old", "exact"), (0, "Keys copied to exact: 199\n".into()));
+
+    fs::remove_file(dir.path().join("old/MANIFEST")).unwrap();
+    let (_, report) = salvage(dir.path(), "old", "new");
+    assert!(report.ends_with("deleted keys may be back\nKeys copied to new: 200\n"), "{report}");
+}
+
+#[test]
 fn the_wrong_folders_are_refused() {
     let dir = two_tables();
     for (from, to, cause) in [

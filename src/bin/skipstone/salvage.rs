@@ -29,6 +29,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Some(keys) => writeln!(out, "  may be lost, older or undeleted: {}", describe(keys))?,
             None if path.ends_with("MANIFEST") => {
                 writeln!(out, "  this cost no data, but the new store has the default settings")?;
+                writeln!(out, "  if the store was not closed cleanly, deleted keys may be back")?;
             }
             None => writeln!(out, "  this cost no data")?,
         }
