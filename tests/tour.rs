@@ -1,16 +1,27 @@
-//! `skipstone tour`'s server and `skipstone inspect`. The page is played in `tests/browser`.
+//! `skipstone tour`'s server. The page is played in `tests/browser`.
 #![cfg(feature = "cli")]
+
+#[path = "support/files.rs"]
+mod files;
+#[path = "support/sample_store.rs"]
+mod sample_store;
+#[cfg(unix)]
+#[path = "support/signals.rs"]
+mod signals;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 use skipstone::inspect::layout;
-use skipstone::{Compaction, Compression, Db, Error, FilterPolicy, MAX_KEY_BYTES, Options};
+use skipstone::{Db, FilterPolicy, MAX_KEY_BYTES, Options};
 use tempfile::TempDir;
+
+use files::files;
+use sample_store::store;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_skipstone");
 
@@ -75,41 +86,11 @@ impl Drop for Tour {
     }
 }
 
-/// The exit status, and stdout followed by stderr.
-fn run(command: &str, path: &Path, flags: &[&str]) -> (i32, String) {
-    let output = Command::new(BINARY).arg(command).arg(path).args(flags).output().unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    (output.status.code().unwrap(), text)
-}
-
 #[track_caller]
-fn assert_says((status, text): (i32, String), expected_status: i32, part: &str) {
-    assert!(status == expected_status && text.contains(part), "status {status}: {text}");
-}
-
-/// Three overlapping tables of 300 keys, and a log with a put and a delete.
-fn store(options: Options) -> TempDir {
-    let folder = TempDir::new().unwrap();
-    let db = options.compaction(Compaction::Off).open(&folder).unwrap();
-    for table in 0..3 {
-        for key in (table..900).step_by(3) {
-            db.put(format!("key{key:03}"), "some value").unwrap();
-        }
-        db.flush().unwrap();
-    }
-    db.put(b"\xff\x00", "").and_then(|()| db.delete("a\n\x1b[2J")).unwrap();
-    folder
-}
-
-fn files(folder: impl AsRef<Path>) -> Vec<(PathBuf, Vec<u8>)> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect();
-    files.sort();
-    files
-}
-
-fn files_with_a_layout(folder: &TempDir) -> impl Iterator<Item = (PathBuf, Vec<u8>)> + use<> {
-    files(folder).into_iter().filter(|(path, _)| !path.ends_with("LOCK"))
+fn assert_does_not_start(dir: &Path, flags: &[&str], cause: &str) {
+    let output = Command::new(BINARY).arg("tour").arg(dir).args(flags).output().unwrap();
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.code() == Some(2) && error.contains(cause), "{error}");
 }
 
 #[test]
@@ -309,18 +290,14 @@ fn a_search_for_a_false_positive_ends_when_there_is_none() {
 #[test]
 fn a_missing_store_or_a_taken_port_is_an_error() {
     let folder = TempDir::new().unwrap();
-    assert_says(run("tour", &folder.path().join("missing"), &[]), 2, "missing");
-    assert_says(run("tour", folder.path(), &[]), 2, "the folder is empty");
+    assert_does_not_start(&folder.path().join("missing"), &[], "missing");
+    assert_does_not_start(folder.path(), &[], "the folder is empty");
     assert!(files(&folder).is_empty());
     drop(Db::open(&folder).unwrap());
     let tour = Tour::start(None);
     let port = tour.host.split_once(':').unwrap().1;
-    assert_says(run("tour", folder.path(), &["--port", port]), 2, "try another --port");
+    assert_does_not_start(folder.path(), &["--port", port], "try another --port");
 }
-
-#[cfg(unix)]
-#[path = "support/signals.rs"]
-mod signals;
 
 #[cfg(unix)]
 #[test]
@@ -344,93 +321,4 @@ fn a_signal_leaves_no_folder_behind_even_in_the_middle_of_an_action() {
         assert!(signals::end_with(signal, &mut tour.child).success());
         assert_eq!(tour.practice_stores(), 0);
     }
-}
-
-#[test]
-fn a_layout_covers_its_file_exactly_whatever_the_files_name() {
-    for options in [
-        Options::new(),
-        Options::new().filter(FilterPolicy::none()),
-        Options::new().filter(FilterPolicy::elastic(10.0)).compression(Compression::Lz4),
-    ] {
-        let folder = store(options);
-        for (path, bytes) in files_with_a_layout(&folder) {
-            let spans = layout(&path).unwrap();
-            let end = spans.iter().fold(0, |end, span| {
-                assert!(span.offset == end && span.bytes > 0 && !span.damaged, "{span:?}");
-                assert_ne!(span.label, "gap");
-                end + span.bytes
-            });
-            assert_eq!(end, bytes.len() as u64);
-            fs::write(folder.path().join("copy"), bytes).unwrap();
-            assert_eq!(layout(folder.path().join("copy")).unwrap(), spans);
-        }
-    }
-}
-
-#[test]
-fn inspect_escapes_keys_and_reads_a_store_that_is_open() {
-    let folder = store(Options::new());
-    let db = Db::open(&folder).unwrap();
-    db.put(format!("a{}", "é".repeat(40)), "").unwrap();
-    let scripts = ["हिन्दी", "ที่นี่", "தமிழ்", "می\u{200c}روم", "👩\u{200d}🔬❤\u{fe0f}", "l'a"];
-    for key in scripts.into_iter().chain(["a\u{200d}\u{202e}\"\\"]) {
-        db.put(key, "").unwrap();
-    }
-    for key in scripts.into_iter().chain([r#"a\u{200d}\u{202e}\"\\"#]) {
-        let line = format!("put \"{key}\"\n");
-        assert_says(run("inspect", &folder.path().join("000004.wal"), &[]), 0, &line);
-    }
-    let cut = format!("#903 put \"a{}\"...\n", "é".repeat(23));
-    for line in [r#"#901 put "\xff\x00""#, r#"#902 delete "a\n\u{1b}[2J""#, &cut] {
-        assert_says(run("inspect", &folder.path().join("000004.wal"), &[]), 0, line);
-    }
-}
-
-#[test]
-fn a_flipped_bit_or_a_cut_is_shown_where_it_is() {
-    let folder = TempDir::new().unwrap();
-    let db = Db::open(&folder).unwrap();
-    db.put("oslo", "NO").and_then(|()| db.flush()).and_then(|()| db.put("bern", "CH")).unwrap();
-    drop(db);
-    for (path, sound) in files_with_a_layout(&folder) {
-        let sound_spans = layout(&path).unwrap();
-        for at in 0..sound.len() {
-            let mut flipped = sound.clone();
-            flipped[at] ^= 1 << (at % 8);
-            for (bytes, is_cut) in [(&flipped[..], false), (&sound[..at], true)] {
-                fs::write(&path, bytes).unwrap();
-                let spans = match layout(&path) {
-                    Err(Error::Corruption { .. }) => continue,
-                    spans => spans.unwrap(),
-                };
-                let span = spans.iter().rfind(|span| span.offset <= at as u64).unwrap();
-                // A crash may tear a sync mark, so that alone is no damage.
-                let is_torn_mark = !is_cut && span.note.starts_with("unreadable");
-                assert!(span.damaged || is_torn_mark, "{path:?} at {at}: {span:?}");
-                assert_ne!(spans, sound_spans);
-            }
-        }
-    }
-}
-
-#[test]
-fn inspects_exit_status_tells_sound_from_damaged_from_unreadable() {
-    let folder = store(Options::new());
-    let inspect = |name: &str| run("inspect", &folder.path().join(name), &[]);
-    let edit = |name: &str, change: fn(&mut Vec<u8>)| {
-        let mut bytes = fs::read(folder.path().join(name)).unwrap_or_default();
-        change(&mut bytes);
-        fs::write(folder.path().join(name), bytes).unwrap();
-        inspect(name)
-    };
-    assert_says(inspect("000001.sst"), 0, r#"300 keys (0 deleted), "key000" to "key897""#);
-    assert_says(edit("000004.wal", |log| log.extend(b"torn")), 0, "4  torn tail");
-    assert_says(edit("000004.wal", |log| log[70] ^= 1), 1, "record      DAMAGED");
-    assert_says(edit("000001.sst", |table| table[50] ^= 1), 1, "data block  DAMAGED");
-    assert_says(edit("000002.sst", |table| table.truncate(5000)), 2, "000002.sst is damaged");
-    assert_says(edit("MANIFEST", Vec::clear), 2, "MANIFEST is damaged");
-    assert_says(edit("notes.txt", |text| text.extend(b"hello")), 2, "not a Skipstone table");
-    assert_says(inspect("000009.sst"), 2, "cannot open");
-    assert_says(inspect(""), 2, "is a folder");
 }

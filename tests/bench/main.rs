@@ -2,6 +2,8 @@
 
 #![cfg(feature = "cli")]
 
+#[path = "../support/files.rs"]
+mod files;
 mod limits;
 mod lookups;
 mod report;

@@ -1,9 +1,8 @@
 //! `--store`: a store that someone else made.
 
-use std::collections::BTreeMap;
-
 use skipstone::{Compaction, Db, Options};
 
+use crate::files::files;
 use crate::*;
 
 /// The keyspace `users` has 4 overlapping tables of 500 keys, a table that deletes 100 of those,
@@ -19,12 +18,6 @@ fn live_store(dir: &Path) -> Db {
     users.flush().unwrap();
     users.put("last", "").unwrap();
     users
-}
-
-fn files(dir: &Path) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
-    let paths = fs::read_dir(dir.join("db")).unwrap().map(|entry| entry.unwrap().path());
-    // Windows would refuse to read the lock.
-    paths.map(|path| (path.clone(), fs::read(path).unwrap_or_default())).collect()
 }
 
 #[test]
@@ -49,7 +42,7 @@ fn other_settings_and_writes_go_to_copies_that_keep_the_runs_and_no_byte_changes
     let dir =
         folder_with(&[("trace", "op,key\nget,0001\ndelete,0001\nget,0001\nget,0020\nget,last\n")]);
     let users = live_store(dir.path());
-    let before = files(dir.path());
+    let before = files(dir.path().join("db"));
     let bench =
         |flags: &str| json_in(dir.path(), &format!("bench --store db --keyspace users {flags}"));
 
@@ -70,7 +63,7 @@ fn other_settings_and_writes_go_to_copies_that_keep_the_runs_and_no_byte_changes
     let replayed = bench("--trace trace --key key --op op");
     assert_eq!(["lookups", "found", "writes"].map(|field| at(&replayed, field)), [4.0, 2.0, 1.0]);
 
-    assert!(files(dir.path()) == before && entries(dir.path()) == 2);
+    assert!(files(dir.path().join("db")) == before && entries(dir.path()) == 2);
     users.put("the writer", "goes on").unwrap();
 }
 
@@ -78,7 +71,7 @@ fn other_settings_and_writes_go_to_copies_that_keep_the_runs_and_no_byte_changes
 fn what_would_change_the_store_or_measure_nothing_is_refused() {
     let dir = tempdir().unwrap();
     drop(live_store(dir.path()));
-    let before = files(dir.path());
+    let before = files(dir.path().join("db"));
     for (flags, cause) in [
         ("--requests 9", "pass --keyspace, one of [\"users\"]"),
         ("--keyspace user", "no keyspace \"user\""),
@@ -89,5 +82,5 @@ fn what_would_change_the_store_or_measure_nothing_is_refused() {
     ] {
         assert_refused(dir.path(), &format!("bench --store db {flags}"), cause);
     }
-    assert!(files(dir.path()) == before);
+    assert!(files(dir.path().join("db")) == before);
 }

@@ -1,10 +1,15 @@
 //! The commands that read and write a store, run as a user runs them.
 #![cfg(feature = "cli")]
 
+#[path = "../support/files.rs"]
+mod files;
+mod inspect;
 mod keys;
 mod keyspaces;
 mod load;
 mod maintenance;
+#[path = "../support/sample_store.rs"]
+mod sample_store;
 
 use std::path::PathBuf;
 use std::process::{Command, Output};
@@ -74,10 +79,6 @@ impl Shell {
     }
 
     fn store_files(&self) -> Vec<(PathBuf, Vec<u8>)> {
-        let paths = std::fs::read_dir(self.path("db")).unwrap().map(|entry| entry.unwrap().path());
-        let mut files: Vec<_> =
-            paths.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect();
-        files.sort();
-        files
+        files::files(self.path("db"))
     }
 }

@@ -4,15 +4,8 @@ use std::path::Path;
 
 use skipstone::Db;
 
+use crate::files::files;
 use crate::harness::{Server, folder, refusal, serve};
-
-fn files(store: &Path) -> Vec<(std::path::PathBuf, Vec<u8>)> {
-    let paths = std::fs::read_dir(store).unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        paths.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect();
-    files.sort();
-    files
-}
 
 fn entries(store: &Path) -> Vec<(Vec<u8>, Vec<u8>)> {
     let entries = Db::open(store).unwrap().iter();

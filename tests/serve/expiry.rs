@@ -56,13 +56,18 @@ fn nothing_expires_in_the_middle_of_a_transaction() {
     let server = Server::start(&mut serve(&store));
     let mut client = server.connect();
     // Each transaction outlasts a millisecond, so the deadline would fall inside one of them.
-    client.play("SET a 1 PX 300 -> +OK");
+    let mut has_seen_it = false;
     loop {
+        if !has_seen_it {
+            client.play("SET a 1 PX 300 -> +OK");
+        }
         client.send(format!("MULTI\r\n{}EXEC\r\n", "EXISTS a\r\n".repeat(5000)));
         let replies = (0..5002).map(|_| client.reply()).last().unwrap();
         match replies.matches(":1").count() {
-            0 => break,
-            found => assert_eq!(found, 5000),
+            0 if has_seen_it => break,
+            0 => {}
+            5000 => has_seen_it = true,
+            found => panic!("the key expired after {found} of the commands"),
         }
     }
 }

@@ -4,6 +4,8 @@
 mod commands;
 mod durability;
 mod expiry;
+#[path = "../support/files.rs"]
+mod files;
 mod golden;
 mod harness;
 mod limits;
