@@ -28,7 +28,7 @@ fn a_users_queries_are_answered_from_their_last_rows_and_the_folder_is_left_as_i
     let run = json_in(dir.path(), args);
     let counts = ["rows", "keys", "lookups", "found", "off/block_reads", "off/range_skips"];
     assert_eq!(counts.map(|field| at(&run, field)), [4.0, 2.0, 5.0, 3.0, 5.0, 2.0]);
-    let text = stdout(command(dir.path(), args).assert()).replace('\n', " ");
+    let text = text_in(dir.path(), args);
     assert!(text.contains("2 uncompacted tables, 40% misses, files in the page cache"), "{text}");
     assert_eq!(entries(dir.path()), 2);
 }
@@ -165,6 +165,13 @@ fn the_steady_state_has_more_runs_than_the_lucky_moment_after_a_load() {
         "{steady:#}"
     );
     assert!(at(steady, "off/block_reads") > 2.0 * at(&run, "off/block_reads"));
+}
+
+#[test]
+fn a_steady_state_that_never_flushed_says_so() {
+    let args = "bench --generate 1000 --tables 4 --requests 200 --compaction leveled";
+    assert!(!has_note(&json(args), "never flushed"));
+    assert!(has_note(&json(&format!("{args} --memtable 64MiB")), "never flushed"));
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn the_advice_for_scans_is_a_range_filter_and_its_flags_give_the_reads_promised(
         fs::write(dir.path().join("rows"), String::from_iter((0..500).map(key))).unwrap();
         command(dir.path(), "load db rows --keyspace users").assert().success();
     }
-    let args = "bench --store db --keyspace users --scan-kind first --requests 300";
+    let args = "bench --store db --keyspace users --scan-kind seek --requests 300";
     let run = json_in(dir.path(), &format!("{args} --report r.html"));
     let page = fs::read_to_string(dir.path().join("r.html")).unwrap();
     assert!(
@@ -61,6 +61,16 @@ fn the_advice_for_scans_is_a_range_filter_and_its_flags_give_the_reads_promised(
     let advised = json_in(dir.path(), &format!("{args} {flags}"));
     assert_eq!(counts(&advised), counts(of(&run, "advice")[0]));
     assert!(2.0 * at(&advised, "on/block_reads") < at(&run, "on/block_reads"), "{advised:#}");
+}
+
+#[test]
+fn the_advised_flags_remove_what_the_store_has_and_does_not_need() {
+    let rows: String = (0..500).map(|row| format!("{row}\n")).collect();
+    let dir = folder_with(&[("rows", &rows), ("queries", "1\n2\n3\n")]);
+    command(dir.path(), "load db rows --range-bits 16 --prefix-len 2").assert().success();
+    json_in(dir.path(), "bench --store db --queries queries --report r.html");
+    let page = fs::read_to_string(dir.path().join("r.html")).unwrap();
+    assert!(page.contains("<code>--filter none --prefix-len 0 --range-bits 0</code>"), "{page}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Prefix, range and first-key requests.
+//! Prefix, range and seek requests.
 
 use crate::*;
 
@@ -20,7 +20,7 @@ fn each_kind_of_scan_is_saved_by_the_filter_that_fits_it() {
         ("range", "--prefix-len 8"),
         ("prefix", "--range-bits 16"),
         ("range", "--range-bits 16"),
-        ("first", "--range-bits 16"),
+        ("seek", "--range-bits 16"),
     ] {
         let without = json(&format!("{GENERATED} --scan-kind {kind}"));
         let with = json(&format!("{GENERATED} --scan-kind {kind} {filter}"));
@@ -41,6 +41,12 @@ fn a_partitions_window_of_time_reads_one_table_of_the_four_that_hold_it() {
     assert!((1.0..1.2).contains(&at(windows, "on/tables_read/mean")), "{windows:#}");
     assert!(at(windows, "off/tables_read/p50") >= 39.0);
     [&run, windows].into_iter().for_each(assert_the_kernel_agrees);
+}
+
+#[test]
+fn a_prefix_that_is_shorter_than_a_partition_finds_its_rows() {
+    let args = "bench --workload cassandra --generate 200 --tables 4 --requests 50";
+    assert_eq!(at(&json(&format!("{args} --scan-kind prefix --prefix-len 4")), "found"), 50.0);
 }
 
 #[test]

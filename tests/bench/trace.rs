@@ -203,6 +203,7 @@ fn a_bad_row_is_refused_with_its_line() {
         ("k,v\n,get\n", " --key k --op v", "line 2: the row has no key"),
         ("k,v\na,put\n", " --key k --op v", "t has no look-ups"),
         ("k,v\na,R\n", " --key k --op v --op-names R=look", "expected WORD=OP"),
+        ("1,k,1,1,1,get,0\n", " --op-names get=put", "--op-names needs --key and --op"),
         ("k,v\na,get\n", " --key k", "--key needs --op"),
         ("k,v\na,get\n", "", "\"k,v\" shows no format; pass --trace-format"),
         ("Monday\n1,k,1,1,1,get,0\n", "", "line 2: it has columns, and the first line had none"),

@@ -21,6 +21,15 @@ fn get_prints_the_newest_value_or_exits_with_one() {
     assert_eq!((missing.status.code(), missing.stdout, missing.stderr), (Some(1), vec![], vec![]));
 }
 
+// Windows allows no argument this long.
+#[cfg(unix)]
+#[test]
+fn a_key_that_is_too_long_creates_no_store() {
+    let shell = Shell::new();
+    shell.fails(&format!("put db {} 1", "k".repeat(65_536)), "over the limit of 65535");
+    assert!(!shell.path("db").exists());
+}
+
 #[test]
 fn hex_carries_any_bytes() {
     let shell = Shell::new();

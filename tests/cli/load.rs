@@ -84,6 +84,7 @@ fn a_missing_or_wrong_file_creates_no_store() {
     shell.fails("load db rows --key c", r#"rows: line 1: there is no column "c" among ["a", "b"]"#);
     shell.write("picture", b"\x89PNG");
     shell.fails("load db picture", "picture: line 1: the text is not valid UTF-8");
+    shell.fails("load db rows --hex", "rows: line 1: the key is not plain hex digits");
     assert!(!shell.path("db").exists());
 }
 

@@ -60,6 +60,7 @@ fn prefix_rules_are_set_kept_and_removed() {
     shell.is_misused("put db a 1 --prefix-until é", "one ASCII character");
     shell.is_misused("put db a 1 --prefix-nth 2", "--prefix-until");
     shell.is_misused("put db a 1 --prefix-until : --prefix-len 2", "cannot be used with");
+    shell.is_misused("put db a 1 --prefix-nth 2 --prefix-len 2", "cannot be used with");
 }
 
 #[test]

@@ -30,6 +30,33 @@ fn nothing_but_logging_in_works_without_the_password() {
 }
 
 #[test]
+fn a_password_is_the_same_however_its_file_is_saved() {
+    let (folder, store) = folder();
+    let file = folder.path().join("password");
+    let marked = "\u{feff}sécret\r\n";
+    let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [Vec::from("sécret"), marked.into(), utf16] {
+        std::fs::write(&file, bytes).unwrap();
+        let server = Server::start(serve(&store).arg("--password-file").arg(&file));
+        server.connect().play("AUTH sécret -> +OK");
+    }
+}
+
+#[test]
+fn a_password_may_be_any_bytes_up_to_its_limit() {
+    let (folder, store) = folder();
+    let file = folder.path().join("password");
+    std::fs::write(&file, b"\xe9\n\0\n").unwrap();
+    let server = Server::start(serve(&store).arg("--password-file").arg(&file));
+    let mut client = server.connect();
+    client.send("AUTH \"\\xe9\\n\\x00\"\r\n");
+    assert_eq!(client.reply(), "+OK");
+
+    std::fs::write(&file, "x".repeat(4097)).unwrap();
+    assert!(refusal(serve(&store).arg("--password-file").arg(&file)).contains("to 4096 bytes"));
+}
+
+#[test]
 fn the_password_may_come_from_the_environment_but_not_be_empty() {
     let (_folder, store) = folder();
     assert!(refusal(serve(&store).env("SKIPSTONE_PASSWORD", "")).contains("from 1 to"));

@@ -7,6 +7,7 @@ mod output;
 mod parse;
 mod progress;
 mod serve;
+mod spelling;
 mod stop;
 mod tour;
 mod units;

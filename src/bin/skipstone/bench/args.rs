@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use skipstone::{Compaction, FilterKind, ReadMode};
 
-use crate::commands::encoding::Encoding;
 use crate::commands::settings::{COMPACTIONS, Choices, FILTERS, FilterExtras, one_of};
 use crate::input::Columns;
 use crate::output::Format;
 use crate::parse::{self, count, within};
+use crate::spelling::Spelling;
 
 pub const MAX_GENERATED: u64 = 100_000_000;
 pub const MAX_REQUESTS: u64 = 1_000_000_000;
@@ -33,6 +33,8 @@ const READ_MODES: Choices<ReadMode> = &[
 const DRAWN: [&str; 6] =
     ["miss_share", "write_share", "scan_share", "scan_kind", "distribution", "miss_distribution"];
 
+// Clap waives a `requires` if what is required conflicts with a flag that is given. So a flag also
+// has the conflicts of the one that it requires.
 #[derive(clap::Args)]
 #[command(
     allow_negative_numbers = true,
@@ -41,8 +43,11 @@ const DRAWN: [&str; 6] =
     group = clap::ArgGroup::new("files").args(["keys", "queries", "trace"]).multiple(true),
     group = clap::ArgGroup::new("made_up_values")
         .args(["generate", "workload", "store", "trace"]).multiple(true),
+    group = clap::ArgGroup::new("replay")
+        .args(["trace", "trace_format", "op", "op_names", "size"]).multiple(true)
+        .conflicts_with_all(DRAWN).conflicts_with_all(["generated", "queries"]),
     mut_arg("key", |key| key.requires("files")),
-    mut_arg("value", |value| value.requires("keys")),
+    mut_arg("value", |value| value.requires("keys").conflicts_with("store")),
     mut_arg("hex", |hex| hex.requires("files").help("The files hold keys and values in hex")),
     mut_arg("json", |json| json.help_heading(OUTPUT)),
     next_help_heading = DATA,
@@ -60,7 +65,7 @@ pub struct Args {
     #[command(flatten)]
     pub columns: Columns,
     #[command(flatten)]
-    pub key_encoding: Encoding,
+    pub spelling: Spelling,
     /// Store N generated 16-byte keys (such as 500000 or 2M)
     #[arg(long, value_name = "N", value_parser = count(MAX_GENERATED))]
     pub generate: Option<u64>,
@@ -104,7 +109,6 @@ pub struct Args {
 
     /// Replay these requests in order, on a store that is empty but for --keys or --store
     #[arg(long, value_name = "FILE", help_heading = TRACE)]
-    #[arg(conflicts_with_all = DRAWN, conflicts_with_all = ["generated", "queries"])]
     pub trace: Option<PathBuf>,
     /// The trace's layout [default: what its first line shows]
     #[arg(long, value_name = "FORMAT", requires = "trace", help_heading = TRACE)]
@@ -119,6 +123,7 @@ pub struct Args {
     pub op_names: Vec<(String, Verb)>,
     /// The column with the size of each written value
     #[arg(long, value_name = "COLUMN", requires = "op", help_heading = TRACE)]
+    #[arg(conflicts_with = "trace_format")]
     pub size: Option<String>,
 
     /// How many tables to flush [default: 32]
@@ -262,7 +267,7 @@ pub enum ScanKind {
     /// From a key through those that differ from it only in the last byte; a partition's window
     Range,
     /// The first key at or after a key
-    First,
+    Seek,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -173,10 +173,15 @@ impl Data {
                 (*answer, *row) = (earlier.and(&self.key(index), &self.value(index)), index);
             }
         }
-        let lookup = if self.by_partition() { Op::Prefix } else { Op::Get };
         for request in requests {
             let (answer, row) = found[&request.key];
-            request.expected = (request.op == lookup).then_some(answer);
+            let is_known = match request.op {
+                Op::Get => true,
+                // Another prefix rule asks for several partitions at once.
+                Op::Prefix => self.by_partition() && request.key.ends_with(&[PARTITION_END]),
+                _ => false,
+            };
+            request.expected = is_known.then_some(answer);
             if let Op::Rewrite(value) = &mut request.op {
                 *value = self.value(row).into_owned();
             }

@@ -2,7 +2,7 @@
 //!
 //! `workload` makes the rows and a `script` of requests, and `store` writes the rows. `plan` says
 //! what to `measure`, which takes a `pass` to count and others to time. `summary`, `csv` and
-//! `report` present the `results`.
+//! `report` present the `results` and the `notes` on them.
 
 mod args;
 mod csv;
@@ -11,6 +11,7 @@ mod elastic;
 mod interrupt;
 mod kernel;
 mod measure;
+mod notes;
 mod pass;
 mod paths;
 mod plan;

@@ -13,7 +13,7 @@ use super::text::{cells, paragraphs, plain};
 use crate::commands::settings::resized;
 use crate::output::Format;
 use crate::parse;
-use crate::units::{self, bytes, number, percent, several};
+use crate::units::{bytes, number, percent, several};
 
 /// The engine's range of bits per key, in tenths.
 const TENTHS: std::ops::RangeInclusive<u32> = 10..=640;
@@ -60,7 +60,7 @@ struct Sizing {
 pub fn run(args: Args) -> Result<ExitCode> {
     let count = args.count.unwrap_or(args.run_keys.iter().sum());
     let runs = args.runs.max(args.run_keys.len() as u64);
-    ensure!(runs <= count, "more runs than keys: lower --runs to at most {}", units::count(count));
+    ensure!(runs <= count, "more runs than keys: {runs} runs need a --count of {runs} or more");
     let keys_by_run = keys_by_run(&args, count);
     let bloom = solve(&args, FilterKind::Bloom, &keys_by_run, runs)?;
     let elastic = solve(&args, FilterKind::Elastic, &keys_by_run, runs)?;

@@ -125,28 +125,28 @@ impl Ratio {
         self.low > NOISE || self.high < 1.0 / NOISE
     }
 
-    /// Such as `30 (28 to 33)`.
-    pub fn figures(self) -> String {
-        format!("{} ({} to {})", number(self.median), number(self.low), number(self.high))
+    /// Such as `28 to 33`.
+    pub fn interval(self) -> String {
+        format!("{} to {}", number(self.low), number(self.high))
+    }
+
+    fn inverse(self) -> Self {
+        Self { median: self.median.recip(), low: self.high.recip(), high: self.low.recip() }
     }
 }
 
 /// What filters did to the time, given how many times faster they were. It follows `look-ups`.
 pub fn speed(speedup: Option<Ratio>) -> String {
-    let Some(ratio @ Ratio { median, low, high }) = speedup else {
-        return "were too few to compare their times".to_owned();
+    let times = |ratio: Ratio, word| {
+        format!("were {} times {word} ({})", number(ratio.median), ratio.interval())
     };
-    let interval = |low, high| format!("{} to {}", number(low), number(high));
-    if !ratio.is_measurable() {
-        format!("showed no measurable difference in time ({} times as fast)", interval(low, high))
-    } else if median > 1.0 {
-        format!("were {} times faster ({})", number(median), interval(low, high))
-    } else {
-        format!(
-            "were {} times slower ({})",
-            number(median.recip()),
-            interval(high.recip(), low.recip())
-        )
+    match speedup {
+        None => "were too few to compare their times".to_owned(),
+        Some(ratio) if !ratio.is_measurable() => {
+            format!("showed no measurable difference in time ({} times as fast)", ratio.interval())
+        }
+        Some(ratio) if ratio.median > 1.0 => times(ratio, "faster"),
+        Some(ratio) => times(ratio.inverse(), "slower"),
     }
 }
 

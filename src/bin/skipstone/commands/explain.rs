@@ -8,10 +8,10 @@ use skipstone::{
     Explanation, HiddenBy, Outcome, RunScan, ScanExplanation, ScanOutcome, Step, TableStep,
 };
 
-use super::encoding::Encoding;
 use super::range::{RangeFlags, Walk};
 use super::store::{FilterUse, Place};
 use crate::output::Format;
+use crate::spelling::Spelling;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +29,7 @@ pub struct Args {
     #[command(flatten)]
     walk: Walk,
     #[command(flatten)]
-    encoding: Encoding,
+    spelling: Spelling,
     #[command(flatten)]
     filters: FilterUse,
     #[command(flatten)]
@@ -38,14 +38,14 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let Some(key) = &args.key else { return explain_scan(&args) };
-    let key = args.encoding.decode("key", key)?;
+    let key = args.spelling.decode("key", key)?;
     let explanation = args.filters.read(&args.place)?.explain(key)?;
     let text = if args.bits { format!("{explanation:#}") } else { explanation.to_string() };
     args.format.print(&text, to_json(&explanation, args.bits))
 }
 
 fn explain_scan(args: &Args) -> Result<()> {
-    let scan = args.range.decode(args.encoding)?.scan(&args.filters.read(&args.place)?);
+    let scan = args.range.decode(args.spelling)?.scan(&args.filters.read(&args.place)?);
     let limit = args.walk.limit();
     let explanation =
         if args.walk.reverse { scan.explain_back(limit) } else { scan.explain(limit) }?;

@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 
-use super::encoding::Encoding;
 use super::range::RangeFlags;
 use super::settings::Settings;
 use super::store::{FilterUse, Place};
 use crate::parse;
+use crate::spelling::Spelling;
 
 /// A key in a store.
 #[derive(clap::Args)]
@@ -22,13 +22,7 @@ struct Target {
     #[arg(allow_negative_numbers = true)]
     key: OsString,
     #[command(flatten)]
-    encoding: Encoding,
-}
-
-impl Target {
-    fn key(&self) -> Result<Vec<u8>> {
-        Ok(self.encoding.decode("key", &self.key)?.into())
-    }
+    spelling: Spelling,
 }
 
 #[derive(clap::Args)]
@@ -46,8 +40,9 @@ pub struct Put {
 }
 
 pub fn put(Put { target, value, ttl, settings }: Put) -> Result<()> {
-    let (key, value) = (target.key()?, target.encoding.decode("value", &value)?);
-    let db = settings.open_keyspace(&target.place)?;
+    let Target { place, key, spelling } = target;
+    let (key, value) = (spelling.key(key)?, spelling.decode("value", value)?);
+    let db = settings.open(&place)?;
     match ttl {
         Some(ttl) => db.put_until(key, value, SystemTime::now() + ttl)?,
         None => db.put(key, value)?,
@@ -64,10 +59,11 @@ pub struct Get {
 }
 
 pub fn get(Get { target, filters }: Get) -> Result<ExitCode> {
-    let key = target.key()?;
-    let Some(value) = filters.read(&target.place)?.get(key)? else { return Ok(ExitCode::from(1)) };
+    let Target { place, key, spelling } = target;
+    let key = spelling.decode("key", key)?;
+    let Some(value) = filters.read(&place)?.get(key)? else { return Ok(ExitCode::from(1)) };
     let mut out = io::stdout().lock();
-    out.write_all(&target.encoding.encode(&value))?;
+    out.write_all(&spelling.encode(&value))?;
     writeln!(out)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -86,14 +82,14 @@ pub struct Delete {
     #[arg(long, conflicts_with = "range")]
     all: bool,
     #[command(flatten)]
-    encoding: Encoding,
+    spelling: Spelling,
     #[command(flatten)]
     settings: Settings,
 }
 
-pub fn delete(Delete { place, key, range, all, encoding, settings }: Delete) -> Result<()> {
-    let key = key.as_ref().map(|key| encoding.decode("key", key)).transpose()?;
-    let range = range.decode(encoding)?;
+pub fn delete(Delete { place, key, range, all, spelling, settings }: Delete) -> Result<()> {
+    let key = key.map(|key| spelling.decode("key", key)).transpose()?;
+    let range = range.decode(spelling)?;
     // A script's unset variable must not empty a store.
     ensure!(
         key.is_some() || all || !range.is_everything(),

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
 use skipstone::{Db, WriteBatch};
 
-use super::encoding::Encoding;
 use super::settings::Settings;
 use super::store::Place;
-use crate::input::{Columns, Row, Rows, check_key};
+use crate::input::{Columns, Row, Rows};
 use crate::output::Format;
 use crate::progress;
+use crate::spelling::Spelling;
 use crate::units::several;
 
 /// Enough rows to share one write to the log.
@@ -30,39 +30,44 @@ pub struct Args {
     #[command(flatten)]
     columns: Columns,
     #[command(flatten)]
-    encoding: Encoding,
+    spelling: Spelling,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
     settings: Settings,
 }
 
-type Pair = (Vec<u8>, Vec<u8>);
+struct Pair {
+    line: u64,
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
 
 pub fn run(args: Args) -> Result<()> {
-    let mut rows = Rows::open(&args.file, &args.columns)?;
+    let rows = Rows::open(&args.file, &args.columns)?;
     let file = rows.name().to_owned();
+    let mut order = args.sorted.then(Order::default);
+    let pairs = rows.map(|row| {
+        let row = row?;
+        let pair = decode(&row, args.spelling, order.as_mut());
+        pair.with_context(|| format!("{file}: line {}", row.line))
+    });
     // The wrong file usually shows in its first row, and then leaves no empty store behind.
-    let first = rows.next().transpose()?;
-    let db = args.settings.open_keyspace(&args.place)?;
+    let mut pairs = pairs.peekable();
+    pairs.next_if(Result::is_err).transpose()?;
+    let db = args.settings.open(&args.place)?;
 
     let progress = progress::counter("rows");
-    let mut order = args.sorted.then(Order::default);
-    let pairs = progress.wrap_iter(first.map(Ok).into_iter().chain(rows)).map(|row| {
-        let row = row?;
-        let pair = decode(&row, args.encoding, order.as_mut());
-        Ok((row.line, pair.with_context(|| format!("{file}: line {}", row.line))?))
-    });
-    let rows = if args.sorted { ingest(&db, pairs) } else { write(db, pairs) }?;
+    let pairs = progress.wrap_iter(pairs);
+    let rows = if args.sorted { ingest(&db, pairs) } else { write(&db, pairs) }?;
     drop(progress);
     args.format.print(&format!("Stored {}.", several(rows, "row")), json!({ "rows": rows }))
 }
 
-fn decode(row: &Row, encoding: Encoding, order: Option<&mut Order>) -> Result<Pair> {
-    let key = encoding.decode("key", &row.key)?.into_owned();
-    check_key(&key)?;
+fn decode(row: &Row, spelling: Spelling, order: Option<&mut Order>) -> Result<Pair> {
+    let key = spelling.key(&row.key)?;
     order.map(|order| order.check(&key)).transpose()?;
-    Ok((key, encoding.decode("value", &row.value)?.into_owned()))
+    Ok(Pair { line: row.line, key, value: spelling.decode("value", &row.value)? })
 }
 
 /// The store would refuse keys out of order too, but with no line number.
@@ -83,66 +88,54 @@ impl Order {
     }
 }
 
-fn ingest(db: &Db, pairs: impl Iterator<Item = Result<(u64, Pair)>>) -> Result<u64> {
-    let rows = db.try_ingest(pairs.map(|row| row.map(|(_, pair)| pair)));
+fn ingest(db: &Db, pairs: impl Iterator<Item = Result<Pair>>) -> Result<u64> {
+    let rows = db.try_ingest(pairs.map(|pair| pair.map(|pair| (pair.key, pair.value))));
     let rows = rows.map_err(|error| anyhow!("{error:#}; no row is stored"))?;
     db.wait_for_compaction().context("all rows are stored, but merging them failed")?;
     Ok(rows)
 }
 
-fn write(db: Db, pairs: impl Iterator<Item = Result<(u64, Pair)>>) -> Result<u64> {
-    let (batched, stored) = Default::default();
-    let mut loader = Loader { db, batch: WriteBatch::new(), batch_bytes: 0, batched, stored };
-    let copied = loader.copy(pairs);
-    // The rows ahead of a bad one go in too, so that the user can go on from the line in the error.
-    let finished = loader.write_batch().and_then(|()| loader.db.flush());
-    let outcome =
-        copied.and(finished.and_then(|()| loader.db.wait_for_compaction()).map_err(Into::into));
-
-    let Position { rows, line } = loader.stored;
-    let count = several(rows, "row");
-    outcome.map_err(|error| match rows {
-        0 => anyhow!("{error:#}; no row is stored"),
-        _ => anyhow!("{error:#}; stored {count}, from the first through the one on line {line}"),
-    })?;
-    Ok(rows)
-}
-
+/// How many rows are in, and the line of the last.
 #[derive(Clone, Copy, Default)]
-struct Position {
+struct Stored {
     rows: u64,
     line: u64,
 }
 
-struct Loader {
-    db: Db,
-    batch: WriteBatch,
-    batch_bytes: usize,
-    /// The last row in the batch, and the last in the store.
-    batched: Position,
-    stored: Position,
+fn write(db: &Db, pairs: impl Iterator<Item = Result<Pair>>) -> Result<u64> {
+    let mut stored = Stored::default();
+    let written = write_batches(db, pairs, &mut stored);
+    let settled = db.flush().and_then(|()| db.wait_for_compaction());
+    let Stored { rows, line } = stored;
+    let count = several(rows, "row");
+    match written.and_then(|()| Ok(settled?)) {
+        Ok(()) => Ok(rows),
+        Err(error) if rows == 0 => bail!("{error:#}; no row is stored"),
+        Err(error) => {
+            bail!("{error:#}; stored {count}, from the first through the one on line {line}")
+        }
+    }
 }
 
-impl Loader {
-    fn copy(&mut self, pairs: impl Iterator<Item = Result<(u64, Pair)>>) -> Result<()> {
-        for row in pairs {
-            let (line, (key, value)) = row?;
-            self.batch_bytes += key.len() + value.len();
-            self.batch.put(key, value);
-            self.batched = Position { rows: self.batched.rows + 1, line };
-            if self.batch_bytes >= BATCH_BYTES {
-                self.write_batch()?;
-            }
+/// The rows ahead of a bad one go in too, so that the user can go on from the line in the error.
+fn write_batches(
+    db: &Db,
+    pairs: impl Iterator<Item = Result<Pair>>,
+    stored: &mut Stored,
+) -> Result<()> {
+    let mut pairs = pairs.peekable();
+    while pairs.peek().is_some() {
+        let (mut batch, mut bytes, mut after) = (WriteBatch::new(), 0, *stored);
+        while bytes < BATCH_BYTES
+            && let Some(Ok(Pair { line, key, value })) = pairs.next_if(Result::is_ok)
+        {
+            bytes += key.len() + value.len();
+            batch.put(key, value);
+            after = Stored { rows: after.rows + 1, line };
         }
-        Ok(())
+        db.write(batch)?;
+        *stored = after;
+        pairs.next_if(Result::is_err).transpose()?;
     }
-
-    fn write_batch(&mut self) -> skipstone::Result<()> {
-        // A batch that fails is gone, and must not be counted by a later call.
-        let last = std::mem::replace(&mut self.batched, self.stored);
-        self.batch_bytes = 0;
-        self.db.write(std::mem::take(&mut self.batch))?;
-        (self.batched, self.stored) = (last, last);
-        Ok(())
-    }
+    Ok(())
 }

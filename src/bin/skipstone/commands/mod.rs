@@ -1,6 +1,5 @@
 //! The commands that read and write a store.
 
-pub mod encoding;
 mod explain;
 mod inspect;
 mod keys;
@@ -41,7 +40,7 @@ pub enum Command {
     Verify(maintenance::Verify),
     /// Make a consistent copy that opens alone
     Checkpoint(maintenance::Checkpoint),
-    /// Print the layout of a table, log or manifest
+    /// Print the layout of any of a store's files
     Inspect(inspect::Args),
     /// Copy all that is readable from a damaged store into a new one
     Salvage(salvage::Args),

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use anyhow::Result;
 use skipstone::{Db, Iter};
 
-use super::encoding::Encoding;
+use crate::spelling::Spelling;
 
 /// A key has to meet all of the conditions.
 #[derive(clap::Args)]
@@ -47,9 +47,9 @@ pub enum Range {
 }
 
 impl RangeFlags {
-    pub fn decode(&self, encoding: Encoding) -> Result<Range> {
+    pub fn decode(&self, spelling: Spelling) -> Result<Range> {
         let decode = |what, text: &Option<OsString>| {
-            text.as_ref().map(|text| encoding.decode(what, text).map(Vec::from)).transpose()
+            text.as_ref().map(|text| spelling.decode(what, text)).transpose()
         };
         let prefix = decode("prefix", &self.prefix)?.unwrap_or_default();
         let from = decode("--from key", &self.from)?.unwrap_or_default();

@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde_json::json;
 use skipstone::Bytes;
 
-use super::encoding::Encoding;
 use super::range::{RangeFlags, Walk};
 use super::store::Place;
+use crate::spelling::Spelling;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,11 +22,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    encoding: Encoding,
+    spelling: Spelling,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut entries = args.range.decode(args.encoding)?.scan(&args.place.read()?);
+    let mut entries = args.range.decode(args.spelling)?.scan(&args.place.read()?);
     let next = || if args.walk.reverse { entries.next_back() } else { entries.next() };
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     for entry in std::iter::from_fn(next).take(args.walk.limit()) {
@@ -39,13 +39,13 @@ impl Args {
     fn print(&self, (key, value): (Bytes, Bytes), out: &mut impl Write) -> Result<()> {
         if self.json {
             let (key, value) =
-                (self.encoding.encode_text(&key)?, self.encoding.encode_text(&value)?);
+                (self.spelling.encode_text(&key)?, self.spelling.encode_text(&value)?);
             // As one string, since `serde_json` would hide a closed pipe inside its own error.
             out.write_all(json!({ "key": key, "value": value }).to_string().as_bytes())?;
         } else {
-            out.write_all(&self.encoding.encode(&key))?;
+            out.write_all(&self.spelling.encode(&key))?;
             out.write_all(b"\t")?;
-            out.write_all(&self.encoding.encode(&value))?;
+            out.write_all(&self.spelling.encode(&value))?;
         }
         Ok(out.write_all(b"\n")?)
     }

@@ -45,11 +45,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Opens a store to write, creating it if there is none.
-    pub fn open(&self, dir: &Path) -> Result<Db> {
-        Ok(self.options(dir)?.open(dir)?)
-    }
-
     /// The options that give these settings to the unnamed keyspace of the store in `dir`.
     pub fn options(&self, dir: &Path) -> Result<Options> {
         let recorded = || Ok(store::find(dir)?.map(|db| db.stats().filter).unwrap_or_default());
@@ -59,8 +54,10 @@ impl Settings {
     }
 
     /// Opens a keyspace to write, creating it and its store if need be.
-    pub fn open_keyspace(&self, place: &Place) -> Result<Db> {
-        let Some(name) = &place.keyspace else { return self.open(&place.dir) };
+    pub fn open(&self, place: &Place) -> Result<Db> {
+        let Some(name) = &place.keyspace else {
+            return Ok(self.options(&place.dir)?.open(&place.dir)?);
+        };
         if !place.dir.exists() {
             // So that a name or a setting that is refused leaves no empty store behind.
             self.keyspace(&Options::new().open_in_memory()?, name)?;
@@ -71,7 +68,7 @@ impl Settings {
     /// For commands that have no use for a new store or keyspace: its name must be a typing error.
     pub fn open_existing(&self, place: &Place) -> Result<Db> {
         drop(place.read()?);
-        self.open_keyspace(place)
+        self.open(place)
     }
 
     fn keyspace(&self, db: &Db, name: &str) -> Result<Db> {
@@ -121,7 +118,7 @@ pub struct FilterExtras {
     #[arg(long, value_name = "CHAR", value_parser = separator, conflicts_with = "prefix_len")]
     prefix_until: Option<u8>,
     /// Which of those characters ends the prefix [default: 1]
-    #[arg(long, value_name = "N", requires = "prefix_until")]
+    #[arg(long, value_name = "N", requires = "prefix_until", conflicts_with = "prefix_len")]
     #[arg(value_parser = parse::within(1..=skipstone::MAX_KEY_BYTES))]
     prefix_nth: Option<usize>,
     /// Also filter on each key's first N bytes; 0 removes any prefix rule

@@ -17,7 +17,6 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use skipstone::MAX_KEY_BYTES;
 
 pub use csv_table::CsvTable;
 pub use lines::Lines;
@@ -87,11 +86,15 @@ impl Text {
         if path == Path::new("-") {
             return Self::new("standard input", io::stdin(), dialect);
         }
+        Self::of_file(path, dialect)
+    }
+
+    pub fn of_file(path: &Path, dialect: &Dialect) -> Result<Self> {
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         Self::new(&path.display().to_string(), file, dialect)
     }
 
-    pub fn new(name: &str, source: impl Read + 'static, dialect: &Dialect) -> Result<Self> {
+    fn new(name: &str, source: impl Read + 'static, dialect: &Dialect) -> Result<Self> {
         Self::decode(name, Box::new(source), dialect).with_context(|| name.to_owned())
     }
 
@@ -100,6 +103,11 @@ impl Text {
         let head = peek(&mut self.source, 64 << 10)?;
         let head = String::from_utf8_lossy(&head);
         Ok(head.split(['\n', '\r']).find(|line| !is_blank(line)).unwrap_or("").to_owned())
+    }
+
+    /// The first `len` bytes, whether or not they are valid text.
+    pub fn start(mut self, len: usize) -> Result<Vec<u8>> {
+        peek(&mut self.source, len).context(self.name)
     }
 
     fn decode(name: &str, mut source: Source, dialect: &Dialect) -> Result<Self> {
@@ -210,13 +218,6 @@ fn peek(source: &mut Source, len: usize) -> io::Result<Vec<u8>> {
     let rest = std::mem::replace(source, Box::new(io::empty()));
     *source = Box::new(Cursor::new(head.clone()).chain(rest));
     Ok(head)
-}
-
-/// The store would refuse a long key too, but later, and with no line number.
-pub fn check_key(key: &[u8]) -> Result<()> {
-    let bytes = key.len();
-    ensure!(bytes <= MAX_KEY_BYTES, "the key is {bytes} bytes, over the limit of {MAX_KEY_BYTES}");
-    Ok(())
 }
 
 pub fn is_named_csv(name: &str) -> bool {

@@ -32,6 +32,7 @@ use tokio::task::LocalSet;
 
 use crate::commands::settings::Settings;
 use crate::commands::store;
+use crate::input::{Dialect, Text};
 use crate::parse;
 use clock::Clock;
 use database::Database;
@@ -85,8 +86,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     fn password(&self) -> Result<Option<Vec<u8>>> {
         let mut password = match (&self.password_file, std::env::var_os(PASSWORD_VARIABLE)) {
+            // The excess is room for line breaks, and shows a password that is too long.
             (Some(path), _) => {
-                std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?
+                Text::of_file(path, &Dialect::default())?.start(2 * MAX_PASSWORD_BYTES)?
             }
             (None, Some(value)) => value.into_encoded_bytes(),
             (None, None) => return Ok(None),

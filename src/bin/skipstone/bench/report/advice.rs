@@ -22,7 +22,11 @@ pub fn advice(results: &Results) -> Section {
         ));
     };
     if advised.mean_runs == 0.0 {
-        return none("There is none: these requests never met a table. Lower --memtable, or fill the store with --keys or --store.".into());
+        return none(
+            "There is none: these requests never met a table. Lower --memtable, or fill the store \
+             with --keys or --store."
+                .into(),
+        );
     }
     // The advice for a tree that merges is from its steady state, so that is what it is held against.
     let steady =
@@ -61,7 +65,11 @@ pub fn advice(results: &Results) -> Section {
         ),
     });
     if results.is_users_store {
-        text.push("It applies to new tables; rewrite_tables() or the compact command gives it to the rest.".into());
+        text.push(
+            "It applies to new tables; rewrite_tables() or the compact command gives it to the \
+             rest."
+                .into(),
+        );
     }
 
     let bar = |what: &str, it: &Measurement| {
@@ -77,7 +85,7 @@ pub fn advice(results: &Results) -> Section {
         heading: HEADING,
         code: vec![
             rust(advised.shape.filter, results.keyspace.as_deref()),
-            flags(advised.shape.filter),
+            flags(advised.shape.filter, given.shape.filter),
         ],
         text,
         charts: vec![chart::bars(&title, READS, &bars)],
@@ -107,7 +115,8 @@ fn rust(filter: FilterPolicy, keyspace: Option<&str>) -> String {
     }
 }
 
-fn flags(filter: FilterPolicy) -> String {
+/// A flag that is left out keeps its setting, so what only the `given` filter has is set to 0.
+fn flags(filter: FilterPolicy, given: FilterPolicy) -> String {
     let mut flags = format!("--filter {}", settings::name(filter.kind));
     if filter.kind != FilterKind::None {
         flags += &format!(" --bits-per-key {}", filter.bits_per_key);
@@ -117,8 +126,9 @@ fn flags(filter: FilterPolicy) -> String {
             Some(format!(" --prefix-until {byte:#04x} --prefix-nth {nth}"))
         }
         Some(PrefixRule::Len(len)) => Some(format!(" --prefix-len {len}")),
-        _ => None,
+        _ => given.prefix.map(|_| " --prefix-len 0".to_owned()),
     });
-    flags.extend(filter.range_bits_per_key.map(|bits| format!(" --range-bits {bits}")));
+    let range_bits = filter.range_bits_per_key.or(given.range_bits_per_key.and(Some(0.0)));
+    flags.extend(range_bits.map(|bits| format!(" --range-bits {bits}")));
     flags + if filter.is_adaptive { " --adaptive" } else { "" }
 }

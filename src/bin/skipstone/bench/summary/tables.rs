@@ -99,11 +99,9 @@ pub fn overview(all: &[&Measurement]) -> Table {
 }
 
 fn speedup_cell(speedup: Option<Ratio>) -> String {
-    match speedup {
-        Some(ratio) if ratio.is_measurable() => ratio.figures(),
-        Some(Ratio { low, high, .. }) => format!("same ({} to {})", number(low), number(high)),
-        None => "-".to_owned(),
-    }
+    let Some(ratio) = speedup else { return "-".to_owned() };
+    let median = if ratio.is_measurable() { number(ratio.median) } else { "same".to_owned() };
+    format!("{median} ({})", ratio.interval())
 }
 
 /// Such as `32 tables, leveled, steady`: all about a measurement but its filter.

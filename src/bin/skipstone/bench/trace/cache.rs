@@ -4,13 +4,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::{NAME_THE_FORMAT, NO_EXPIRY, Reader, request, unknown_operation, value_size};
 use crate::bench::request::{Op, Request};
-use crate::commands::encoding::Encoding;
 use crate::input::Lines;
+use crate::spelling::Spelling;
 
 /// One key a line: a read, and if that misses, a write.
 pub struct Keys {
     pub lines: Lines,
-    pub encoding: Encoding,
+    pub spelling: Spelling,
     pub value_bytes: usize,
     /// Only the first line spoke for this format, and it may have been a title.
     pub is_guess: bool,
@@ -22,7 +22,7 @@ impl Reader for Keys {
         self.lines.parse_next(|_, key| {
             let has_columns = self.is_guess && key.contains([',', ';', '\t']);
             ensure!(!has_columns, "it has columns, and the first line had none; {NAME_THE_FORMAT}");
-            Ok((request(key, self.encoding, op)?, 1))
+            Ok((request(key, self.spelling, op)?, 1))
         })
     }
 
@@ -34,7 +34,7 @@ impl Reader for Keys {
 /// `time,key,key size,value size,client,operation,TTL`, with no header.
 pub struct Twitter {
     lines: Lines,
-    encoding: Encoding,
+    spelling: Spelling,
     has_expiry: bool,
 }
 
@@ -73,8 +73,8 @@ pub fn is_twitter(line: &str) -> bool {
 }
 
 impl Twitter {
-    pub fn new(lines: Lines, encoding: Encoding) -> Self {
-        Self { lines, encoding, has_expiry: false }
+    pub fn new(lines: Lines, spelling: Spelling) -> Self {
+        Self { lines, spelling, has_expiry: false }
     }
 }
 
@@ -84,7 +84,7 @@ impl Reader for Twitter {
             let row = Row::of(line)
                 .context("expected time,key,key size,value size,client,operation,TTL")?;
             self.has_expiry |= row.ttl != "0";
-            Ok((request(row.key, self.encoding, row.op()?)?, 1))
+            Ok((request(row.key, self.spelling, row.op()?)?, 1))
         })
     }
 

@@ -6,12 +6,12 @@ use clap::ValueEnum;
 use super::{NO_EXPIRY, Reader, number, request, unknown_operation, value_size};
 use crate::bench::args::{Args, Verb};
 use crate::bench::request::{Op, Request, SCAN_ROWS};
-use crate::commands::encoding::Encoding;
 use crate::input::{CsvTable, Text};
+use crate::spelling::Spelling;
 
 const MAX_REPEATS: usize = 1_000_000;
 
-pub struct Table {
+pub struct Csv {
     csv: CsvTable,
     key: usize,
     op: usize,
@@ -19,11 +19,11 @@ pub struct Table {
     repeats: Option<usize>,
     has_expiry: bool,
     names: Vec<(String, Verb)>,
-    encoding: Encoding,
+    spelling: Spelling,
     value_bytes: usize,
 }
 
-impl Table {
+impl Csv {
     pub fn named_by_flags(text: Text, args: &Args) -> Result<Self> {
         let [key, op] = [&args.columns.key, &args.op].map(|name| name.as_deref().unwrap_or(""));
         Self::new(text, args, key, op, args.size.as_deref())
@@ -44,7 +44,7 @@ impl Table {
             repeats: None,
             has_expiry: csv.column("ttl").is_ok(),
             names: args.op_names.clone(),
-            encoding: args.key_encoding,
+            spelling: args.spelling,
             value_bytes: args.value_bytes(),
             csv,
         })
@@ -73,11 +73,11 @@ impl Table {
             Verb::Skip => return Ok((Request::new([], Op::Get), 0)),
         };
         let repeats = self.repeats.map(|at| number("op_count", self.csv.cell(at), MAX_REPEATS));
-        Ok((request(self.csv.cell(self.key), self.encoding, op)?, repeats.unwrap_or(Ok(1))?))
+        Ok((request(self.csv.cell(self.key), self.spelling, op)?, repeats.unwrap_or(Ok(1))?))
     }
 }
 
-impl Reader for Table {
+impl Reader for Csv {
     fn next(&mut self) -> Result<Option<(Request, usize)>> {
         let line = self.csv.advance()?;
         line.map(|line| self.row().with_context(|| format!("line {line}"))).transpose()

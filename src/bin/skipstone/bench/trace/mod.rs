@@ -11,9 +11,9 @@ use clap::ValueEnum;
 
 use super::args::{Args, TraceFormat, Verb};
 use super::request::{Op, Request};
-use crate::commands::encoding::Encoding;
-use crate::input::{Lines, Text, check_key};
+use crate::input::{Lines, Text};
 use crate::output::quoted_start;
+use crate::spelling::Spelling;
 
 /// Refuses a column that holds something else, such as a time, before it fills the disk.
 const MAX_VALUE_BYTES: usize = 64 << 20;
@@ -67,7 +67,7 @@ impl Iterator for Trace {
 
 fn reader(mut text: Text, args: &Args) -> Result<Box<dyn Reader>> {
     if args.op.is_some() {
-        return Ok(Box::new(columns::Table::named_by_flags(text, args)?));
+        return Ok(Box::new(columns::Csv::named_by_flags(text, args)?));
     }
     ensure!(
         args.columns.key.is_none() || args.keys.is_some(),
@@ -82,14 +82,18 @@ fn reader(mut text: Text, args: &Args) -> Result<Box<dyn Reader>> {
             })?
         }
     };
-    let (encoding, value_bytes) = (args.key_encoding, args.value_bytes());
+    ensure!(
+        args.op_names.is_empty() || format == TraceFormat::Meta,
+        "--op-names needs --key and --op, the columns of a CSV file"
+    );
+    let (spelling, value_bytes) = (args.spelling, args.value_bytes());
     let is_guess = args.trace_format.is_none();
     Ok(match format {
-        TraceFormat::Twitter => Box::new(cache::Twitter::new(Lines::new(text), encoding)),
-        TraceFormat::Meta => Box::new(columns::Table::meta(text, args)?),
+        TraceFormat::Twitter => Box::new(cache::Twitter::new(Lines::new(text), spelling)),
+        TraceFormat::Meta => Box::new(columns::Csv::meta(text, args)?),
         TraceFormat::Rocksdb => Box::new(rocksdb::Analyzed::new(Lines::new(text))),
         TraceFormat::Keys => {
-            Box::new(cache::Keys { lines: Lines::new(text), encoding, value_bytes, is_guess })
+            Box::new(cache::Keys { lines: Lines::new(text), spelling, value_bytes, is_guess })
         }
     })
 }
@@ -124,10 +128,9 @@ fn words(line: &str) -> impl Iterator<Item = String> {
     line.split([',', ';', '\t', ' ', '"']).filter(|word| !word.is_empty()).map(str::to_lowercase)
 }
 
-fn request(key: &str, encoding: Encoding, op: Op) -> Result<Request> {
+fn request(key: &str, spelling: Spelling, op: Op) -> Result<Request> {
     ensure!(!key.trim().is_empty(), "the row has no key");
-    let key = encoding.decode("key", &key)?;
-    check_key(&key).map(|()| Request::new(key, op))
+    Ok(Request::new(spelling.key(key)?, op))
 }
 
 fn number(what: &str, text: &str, most: usize) -> Result<usize> {

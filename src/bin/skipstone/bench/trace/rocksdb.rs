@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail};
 use super::{Reader, number, unknown_operation, value_size};
 use crate::bench::request::{Op, Request};
 use crate::commands::range::after_prefix;
-use crate::input::{Lines, check_key};
+use crate::input::Lines;
+use crate::spelling::checked_key;
 use crate::units::several;
 
 /// The keys of a column family other than 0 go behind this and its number.
@@ -33,10 +34,8 @@ struct Row {
 
 impl Row {
     fn of(line: &str) -> Result<Self> {
-        let (key, range_end, [kind, family, size, time]) = match line
-            .split_whitespace()
-            .collect::<Vec<_>>()[..]
-        {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let (key, range_end, [kind, family, size, time]) = match words[..] {
             [key, kind, family, size, time] => (key, None, [kind, family, size, time]),
             [key, end, kind @ "4", family, size, time] => {
                 (key, Some(end), [kind, family, size, time])
@@ -71,8 +70,8 @@ impl Row {
 
 fn key_of(family_start: &[u8], text: &str) -> Result<Vec<u8>> {
     let digits = text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text);
-    let key = [family_start, &hex::decode(digits).context("the key is not hexadecimal")?].concat();
-    check_key(&key).map(|()| key)
+    let key = hex::decode(digits).context("the key is not hexadecimal")?;
+    checked_key([family_start, &key].concat())
 }
 
 pub fn is_analyzed(line: &str) -> bool {

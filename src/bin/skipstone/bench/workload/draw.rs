@@ -72,7 +72,7 @@ impl Mix {
             "a store doesn't say which keys were written last; pass uniform or zipf, or a --trace"
         );
         let (scan_share, scan_kinds) = match &args.scan_kind[..] {
-            [] => (0.0, vec![ScanKind::Prefix, ScanKind::Range, ScanKind::First]),
+            [] => (0.0, vec![ScanKind::Prefix, ScanKind::Range, ScanKind::Seek]),
             kinds => (1.0, kinds.to_vec()),
         };
         Ok(Self {
@@ -111,7 +111,7 @@ impl Mix {
             match self.scan_kinds[scans.marks % self.scan_kinds.len()] {
                 _ if !is_scan && pool.data.by_partition() => Request::new(key, Op::Prefix),
                 _ if !is_scan => Request::new(key, Op::Get),
-                ScanKind::First => Request::new(key, Op::Scan { end: None, rows: 1 }),
+                ScanKind::Seek => Request::new(key, Op::Scan { end: None, rows: 1 }),
                 ScanKind::Range if pool.data.by_partition() => window(pool.data, &key, row),
                 ScanKind::Range => {
                     let end = after_prefix(&key[..key.len().saturating_sub(1)]);

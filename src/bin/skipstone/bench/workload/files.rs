@@ -7,7 +7,7 @@ use crate::bench::args::Args;
 use crate::bench::data::{Data, Held};
 use crate::bench::store::Handle;
 use crate::bench::trace;
-use crate::input::{Columns, Row, Rows, check_key, is_named_csv};
+use crate::input::{Columns, Row, Rows, is_named_csv};
 use crate::output;
 use crate::units::several;
 
@@ -96,9 +96,7 @@ fn read(
     }
     let decode = |row: &Row| {
         let value = if keeps_values { &row.value } else { "" };
-        let key = args.key_encoding.decode("key", &row.key)?.into_owned();
-        check_key(&key)?;
-        anyhow::Ok((key, args.key_encoding.decode("value", &value)?.into_owned()))
+        anyhow::Ok((args.spelling.key(&row.key)?, args.spelling.decode("value", value)?))
     };
     let rows = first.into_iter().map(Ok).chain(rows).map(|row| {
         row.and_then(|row| decode(&row).with_context(|| format!("{name}: line {}", row.line)))

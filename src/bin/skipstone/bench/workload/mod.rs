@@ -224,6 +224,10 @@ fn shorten(all: Script, asked: Option<u64>, reads: u64, notes: &mut Vec<String>)
         Some(asked) if asked < all.len() => all.thinned(asked),
         None if all.len() * reads > LONGEST_PASS_READS => {
             let sample = all.thinned(CUT_PASS_READS / reads)?;
+            ensure!(
+                sample.lookups > 0,
+                "look-ups are too rare for a sample; lower --write-share, or pass --requests"
+            );
             let [some, every, reads] = [sample.len(), all.len(), all.len() * reads].map(count);
             notes.push(format!(
                 "The figures are for an even sample of {some} of the {every} requests: all of them \

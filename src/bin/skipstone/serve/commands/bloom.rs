@@ -15,39 +15,39 @@ const EXPANSIONS: RangeInclusive<i64> = 0..=1 << 15;
 const LOOSEST_RATE: f64 = 0.25;
 const NOT_FOUND: &str = "ERR not found";
 
-pub fn add(keys: &mut Database, args: &[Bytes]) -> Answer {
-    keys.ensure_filter(&args[0], Shape::default())?;
-    keys.filters.add(&mut keys.store, &args[0], &args[1]).map(Reply::Flag)
+pub fn add(data: &mut Database, args: &[Bytes]) -> Answer {
+    data.ensure_filter(&args[0], Shape::default())?;
+    data.filters.add(&mut data.store, &args[0], &args[1]).map(Reply::Flag)
 }
 
-pub fn madd(keys: &mut Database, args: &[Bytes]) -> Answer {
-    add_all(keys, &args[0], Shape::default(), &args[1..])
+pub fn madd(data: &mut Database, args: &[Bytes]) -> Answer {
+    add_all(data, &args[0], Shape::default(), &args[1..])
 }
 
 /// An item that is refused ends the array with its error; those before it stay added.
-fn add_all(keys: &mut Database, name: &[u8], shape: Shape, items: &[Bytes]) -> Answer {
-    keys.ensure_filter(name, shape)?;
+fn add_all(data: &mut Database, name: &[u8], shape: Shape, items: &[Bytes]) -> Answer {
+    data.ensure_filter(name, shape)?;
     let mut replies = Vec::with_capacity(items.len());
     let outcome = items.iter().try_for_each(|item| {
-        keys.filters.add(&mut keys.store, name, item).map(|new| replies.push(Reply::Flag(new)))
+        data.filters.add(&mut data.store, name, item).map(|new| replies.push(Reply::Flag(new)))
     });
     replies.extend(outcome.err().map(Reply::Error));
     Ok(Reply::Array(replies))
 }
 
-pub fn exists(keys: &mut Database, args: &[Bytes]) -> Answer {
-    Ok(probe(keys, &args[0], &args[1]))
+pub fn exists(data: &mut Database, args: &[Bytes]) -> Answer {
+    Ok(probe(data, &args[0], &args[1]))
 }
 
-pub fn mexists(keys: &mut Database, args: &[Bytes]) -> Answer {
-    Ok(Reply::Array(args[1..].iter().map(|item| probe(keys, &args[0], item)).collect()))
+pub fn mexists(data: &mut Database, args: &[Bytes]) -> Answer {
+    Ok(Reply::Array(args[1..].iter().map(|item| probe(data, &args[0], item)).collect()))
 }
 
-fn probe(keys: &Database, name: &[u8], item: &[u8]) -> Reply {
-    Reply::Flag(keys.filters.get(name).is_some_and(|chain| chain.contains(digest(item))))
+fn probe(data: &Database, name: &[u8], item: &[u8]) -> Reply {
+    Reply::Flag(data.filters.get(name).is_some_and(|chain| chain.contains(digest(item))))
 }
 
-pub fn reserve(keys: &mut Database, args: &[Bytes]) -> Answer {
+pub fn reserve(data: &mut Database, args: &[Bytes]) -> Answer {
     let rate = float(&args[1]).ok_or("ERR bad error rate")?;
     let rate =
         usable_rate(rate).ok_or("ERR error rate must be in the range (0.000000, 1.000000)")?;
@@ -75,11 +75,11 @@ pub fn reserve(keys: &mut Database, args: &[Bytes]) -> Answer {
         (false, None | Some(0)) => 0,
         (false, Some(_)) => return Err("Nonscaling filters cannot expand".into()),
     };
-    let is_new = keys.ensure_filter(&args[0], Shape { rate, capacity, expansion })?;
+    let is_new = data.ensure_filter(&args[0], Shape { rate, capacity, expansion })?;
     if is_new { Ok(OK) } else { Err("ERR item exists".into()) }
 }
 
-pub fn insert(keys: &mut Database, args: &[Bytes]) -> Answer {
+pub fn insert(data: &mut Database, args: &[Bytes]) -> Answer {
     let (mut shape, mut creates, mut scales) = (Shape::default(), true, true);
     let mut rest = &args[1..];
     let mut next = || rest.split_off_first().ok_or_else(|| Refusal::arity("bf.insert"));
@@ -106,14 +106,14 @@ pub fn insert(keys: &mut Database, args: &[Bytes]) -> Answer {
         return Err(Refusal::arity("bf.insert"));
     }
     if !creates {
-        keys.filter(&args[0])?.ok_or(NOT_FOUND)?;
+        data.filter(&args[0])?.ok_or(NOT_FOUND)?;
     }
     shape.expansion = if scales { shape.expansion } else { 0 };
-    add_all(keys, &args[0], shape, rest)
+    add_all(data, &args[0], shape, rest)
 }
 
-pub fn info(keys: &mut Database, args: &[Bytes]) -> Answer {
-    let chain = keys.filter(&args[0])?.ok_or(NOT_FOUND)?;
+pub fn info(data: &mut Database, args: &[Bytes]) -> Answer {
+    let chain = data.filter(&args[0])?.ok_or(NOT_FOUND)?;
     let expansion = match chain.shape.expansion {
         0 => Reply::Null,
         expansion => Reply::Integer(expansion.into()),
@@ -136,8 +136,8 @@ pub fn info(keys: &mut Database, args: &[Bytes]) -> Answer {
     Ok(Reply::Labelled(label, Box::new(value)))
 }
 
-pub fn card(keys: &mut Database, args: &[Bytes]) -> Answer {
-    Ok(Reply::count(keys.filter(&args[0])?.map_or(0, |chain| chain.items)))
+pub fn card(data: &mut Database, args: &[Bytes]) -> Answer {
+    Ok(Reply::count(data.filter(&args[0])?.map_or(0, |chain| chain.items)))
 }
 
 fn float(word: &[u8]) -> Option<f64> {

@@ -20,19 +20,19 @@ pub const UNIX_SECONDS: Form = Form { unit: 1000, is_from_now: false };
 pub const UNIX_MILLISECONDS: Form = Form { unit: 1, is_from_now: false };
 
 impl Form {
-    fn deadline(self, keys: &Database, time: &[u8], command: &str) -> Answer<Millis> {
+    fn deadline(self, data: &Database, time: &[u8], command: &str) -> Answer<Millis> {
         let millis = integer(time).ok_or(NOT_AN_INTEGER)?.checked_mul(self.unit);
-        let start = if self.is_from_now { keys.now() } else { 0 };
+        let start = if self.is_from_now { data.now() } else { 0 };
         let deadline = millis.and_then(|millis| millis.checked_add(start));
         Ok(deadline.ok_or_else(|| invalid_time(command))?.min(LAST_DEADLINE))
     }
 
     /// For the SET commands, which refuse a time that is not above zero.
-    pub fn positive_deadline(self, keys: &Database, time: &[u8], command: &str) -> Answer<Millis> {
+    pub fn positive_deadline(self, data: &Database, time: &[u8], command: &str) -> Answer<Millis> {
         if integer(time).is_some_and(|time| time <= 0) {
             return Err(invalid_time(command));
         }
-        self.deadline(keys, time, command)
+        self.deadline(data, time, command)
     }
 }
 
@@ -40,7 +40,7 @@ fn invalid_time(command: &str) -> Refusal {
     format!("ERR invalid expire time in '{command}' command").into()
 }
 
-pub fn expire(keys: &mut Database, args: &[Bytes], form: Form, command: &str) -> Answer {
+pub fn expire(data: &mut Database, args: &[Bytes], form: Form, command: &str) -> Answer {
     const CONDITIONS: [&str; 4] = ["nx", "xx", "gt", "lt"];
     let (name, options) = (&args[0], &args[2..]);
     if let Some(other) = options.iter().find(|word| !CONDITIONS.iter().any(|known| is(word, known)))
@@ -55,32 +55,32 @@ pub fn expire(keys: &mut Database, args: &[Bytes], form: Form, command: &str) ->
     if gt && lt {
         return Err("ERR GT and LT options at the same time are not compatible".into());
     }
-    let new = form.deadline(keys, &args[1], command)?;
-    let applies = match keys.deadline(name)? {
+    let new = form.deadline(data, &args[1], command)?;
+    let applies = match data.deadline(name)? {
         Some(old) => !(nx || gt && new <= old || lt && new >= old),
         // No deadline counts as later than any.
-        None => !(xx || gt) && keys.exists(name)?,
+        None => !(xx || gt) && data.exists(name)?,
     };
-    if applies && new <= keys.now() {
-        keys.delete(name)?;
+    if applies && new <= data.now() {
+        data.delete(name)?;
     } else if applies {
-        keys.set_deadline(name, Some(new))?;
+        data.set_deadline(name, Some(new))?;
     }
     Ok(Reply::count(applies))
 }
 
-pub fn ttl(keys: &mut Database, args: &[Bytes], Form { unit, .. }: Form) -> Answer {
-    Ok(Reply::Integer(match keys.deadline(&args[0])? {
-        Some(deadline) => (deadline - keys.now() + unit / 2) / unit,
-        None if keys.exists(&args[0])? => -1,
+pub fn ttl(data: &mut Database, args: &[Bytes], Form { unit, .. }: Form) -> Answer {
+    Ok(Reply::Integer(match data.deadline(&args[0])? {
+        Some(deadline) => (deadline - data.now() + unit / 2) / unit,
+        None if data.exists(&args[0])? => -1,
         None => -2,
     }))
 }
 
-pub fn persist(keys: &mut Database, args: &[Bytes]) -> Answer {
-    let had_deadline = keys.deadline(&args[0])?.is_some();
+pub fn persist(data: &mut Database, args: &[Bytes]) -> Answer {
+    let had_deadline = data.deadline(&args[0])?.is_some();
     if had_deadline {
-        keys.set_deadline(&args[0], None)?;
+        data.set_deadline(&args[0], None)?;
     }
     Ok(Reply::count(had_deadline))
 }

@@ -12,8 +12,8 @@ const REDIS_VERSION: &str = "7.0.0";
 type Field<'a> = (&'a str, &'a dyn ToString);
 
 pub fn info(session: &mut Session, wanted: &[Bytes]) -> Answer {
-    let (clients, keys) = (&session.shared.clients, session.shared.database.borrow());
-    let (filters, stats) = (&keys.filters, keys.store.db.stats());
+    let (clients, data) = (&session.shared.clients, session.shared.database.borrow());
+    let (filters, stats) = (&data.filters, data.store.db.stats());
     let sections: [(&str, &[Field]); 4] = [
         (
             "Server",

@@ -19,7 +19,7 @@ const KEY_COST: usize = 32;
 /// It tells its argument what each key costs, and stops if that refuses.
 pub type Walk = Box<dyn FnOnce(&mut dyn FnMut(usize) -> Answer<()>) -> Answer + Send>;
 
-pub fn scan(keys: &mut Database, args: &[Bytes]) -> Answer {
+pub fn scan(data: &mut Database, args: &[Bytes]) -> Answer {
     let cursor = str::from_utf8(&args[0]).ok().and_then(|digits| digits.parse().ok());
     let cursor = cursor.ok_or("ERR invalid cursor")?;
     let (mut pattern, mut count, mut wanted_type) = (&b"*"[..], DEFAULT_COUNT, None);
@@ -35,12 +35,12 @@ pub fn scan(keys: &mut Database, args: &[Bytes]) -> Answer {
         }
     }
     let glob = Glob::new(pattern)?;
-    count_start(keys)?;
+    count_start(data)?;
     let (mut names, mut cost, mut next_cursor) = (Vec::new(), 0, 0);
-    for (seen, key) in (0..).zip(keys.stored_keys(&glob.prefix, keys.cursors.place(cursor))) {
+    for (seen, key) in (0..).zip(data.stored_keys(&glob.prefix, data.cursors.place(cursor))) {
         let key = key?;
         if seen == count || cost >= MAX_PAGE_COST {
-            next_cursor = keys.cursors.remember(&key);
+            next_cursor = data.cursors.remember(&key);
             break;
         }
         let name = name_in_key(&key);
@@ -50,18 +50,18 @@ pub fn scan(keys: &mut Database, args: &[Bytes]) -> Answer {
             names.push(Reply::Bulk(key.slice_ref(name)));
         }
     }
-    keys.count_read(cost)?;
+    data.count_read(cost)?;
     Ok(Reply::Array(vec![Reply::text(next_cursor.to_string()), Reply::Array(names)]))
 }
 
 /// Walks and pages start by copying the staged keys, which a transaction can make many.
-pub fn count_start(keys: &mut Database) -> Answer<()> {
-    keys.count_read(KEY_COST * keys.store.len())
+pub fn count_start(data: &mut Database) -> Answer<()> {
+    data.count_read(KEY_COST * data.store.len())
 }
 
-pub fn keys(keys: &Database, args: &[Bytes]) -> Answer<Walk> {
+pub fn keys(data: &Database, args: &[Bytes]) -> Answer<Walk> {
     let glob = Glob::new(&args[0])?;
-    let stored = keys.stored_keys(&glob.prefix, &[]);
+    let stored = data.stored_keys(&glob.prefix, &[]);
     Ok(Box::new(move |spend| {
         let (mut len, mut replies) = (0, Vec::new());
         for key in stored {
@@ -80,8 +80,8 @@ pub fn keys(keys: &Database, args: &[Bytes]) -> Answer<Walk> {
     }))
 }
 
-pub fn dbsize(keys: &Database, _: &[Bytes]) -> Answer<Walk> {
-    let stored = keys.stored_keys(&[], &[]);
+pub fn dbsize(data: &Database, _: &[Bytes]) -> Answer<Walk> {
+    let stored = data.stored_keys(&[], &[]);
     Ok(Box::new(move |spend| {
         let ones = stored.map(|key| spend(KEY_COST + key?.len()).map(|()| 1));
         ones.sum::<Answer<u64>>().map(Reply::count)

@@ -49,8 +49,8 @@ static COMMANDS: &[(&str, RangeInclusive<usize>, Handler)] = &[
     ("mget", 1..=MANY, Data(strings::mget)),
     ("mset", 2..=MANY, Data(strings::mset)),
     ("setnx", 2..=2, Data(strings::setnx)),
-    ("setex", 3..=3, Data(|keys, args| strings::set_expiring(keys, args, SECONDS, "setex"))),
-    ("psetex", 3..=3, Data(|keys, args| strings::set_expiring(keys, args, MILLISECONDS, "psetex"))),
+    ("setex", 3..=3, Data(|data, args| strings::set_expiring(data, args, SECONDS, "setex"))),
+    ("psetex", 3..=3, Data(|data, args| strings::set_expiring(data, args, MILLISECONDS, "psetex"))),
     ("incr", 1..=1, Data(strings::incr)),
     ("incrby", 2..=2, Data(strings::incr)),
     ("decr", 1..=1, Data(strings::decr)),
@@ -61,10 +61,10 @@ static COMMANDS: &[(&str, RangeInclusive<usize>, Handler)] = &[
     ("type", 1..=1, Data(names::type_of)),
     ("flushdb", 0..=MANY, Data(names::flush)),
     ("flushall", 0..=MANY, Data(names::flush)),
-    ("expire", 2..=MANY, Data(|keys, args| expiry::expire(keys, args, SECONDS, "expire"))),
-    ("pexpire", 2..=MANY, Data(|keys, args| expiry::expire(keys, args, MILLISECONDS, "pexpire"))),
-    ("ttl", 1..=1, Data(|keys, args| expiry::ttl(keys, args, SECONDS))),
-    ("pttl", 1..=1, Data(|keys, args| expiry::ttl(keys, args, MILLISECONDS))),
+    ("expire", 2..=MANY, Data(|data, args| expiry::expire(data, args, SECONDS, "expire"))),
+    ("pexpire", 2..=MANY, Data(|data, args| expiry::expire(data, args, MILLISECONDS, "pexpire"))),
+    ("ttl", 1..=1, Data(|data, args| expiry::ttl(data, args, SECONDS))),
+    ("pttl", 1..=1, Data(|data, args| expiry::ttl(data, args, MILLISECONDS))),
     ("persist", 1..=1, Data(expiry::persist)),
     ("scan", 1..=MANY, Data(listing::scan)),
     ("keys", 1..=1, Walk(listing::keys)),
@@ -132,9 +132,9 @@ fn run(session: &mut Session, handler: Handler, args: &[Bytes]) -> Answer {
     match handler {
         Data(run) => run(&mut session.shared.database.borrow_mut(), args),
         Walk(start) => {
-            let keys = &mut session.shared.database.borrow_mut();
-            listing::count_start(keys)?;
-            start(keys, args)?(&mut |cost| keys.count_read(cost))
+            let data = &mut session.shared.database.borrow_mut();
+            listing::count_start(data)?;
+            start(data, args)?(&mut |cost| data.count_read(cost))
         }
         Client(run) | Login(run) => run(session, args),
         Transaction(run) => run(session),

@@ -12,23 +12,23 @@ use crate::serve::reply::{Answer, OK, Reply};
 pub const FILTER_TYPE: &str = "MBbloom--";
 pub const STRING_TYPE: &str = "string";
 
-pub fn del(keys: &mut Database, names: &[Bytes]) -> Answer {
-    count(names, |name| keys.delete(name))
+pub fn del(data: &mut Database, names: &[Bytes]) -> Answer {
+    count(names, |name| data.delete(name))
 }
 
-pub fn exists(keys: &mut Database, names: &[Bytes]) -> Answer {
+pub fn exists(data: &mut Database, names: &[Bytes]) -> Answer {
     // A name that comes again is not looked up again: a block with a large value is slow to check.
     let mut known = HashMap::new();
     count(names, |name| match known.entry(name) {
         Entry::Occupied(entry) => Ok(*entry.get()),
-        Entry::Vacant(entry) => Ok(*entry.insert(keys.exists(name)?)),
+        Entry::Vacant(entry) => Ok(*entry.insert(data.exists(name)?)),
     })
 }
 
-pub fn type_of(keys: &mut Database, args: &[Bytes]) -> Answer {
-    Ok(Reply::Status(match keys.filters.get(&args[0]) {
+pub fn type_of(data: &mut Database, args: &[Bytes]) -> Answer {
+    Ok(Reply::Status(match data.filters.get(&args[0]) {
         Some(_) => FILTER_TYPE,
-        None if keys.exists(&args[0])? => STRING_TYPE,
+        None if data.exists(&args[0])? => STRING_TYPE,
         None => "none",
     }))
 }
@@ -38,10 +38,10 @@ fn count<'a>(names: &'a [Bytes], mut test: impl FnMut(&'a [u8]) -> Answer<bool>)
 }
 
 /// One range delete, whatever the store holds, so ASYNC and SYNC are the same.
-pub fn flush(keys: &mut Database, args: &[Bytes]) -> Answer {
+pub fn flush(data: &mut Database, args: &[Bytes]) -> Answer {
     if args.len() > 1 || !args.iter().all(|mode| is(mode, "async") || is(mode, "sync")) {
         return Err(SYNTAX_ERROR.into());
     }
-    keys.clear();
+    data.clear();
     Ok(OK)
 }

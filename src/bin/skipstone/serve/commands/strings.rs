@@ -14,16 +14,16 @@ enum Expiry {
     Given(Form),
 }
 
-pub fn get(keys: &mut Database, args: &[Bytes]) -> Answer {
-    keys.string(&args[0]).map(Reply::from)
+pub fn get(data: &mut Database, args: &[Bytes]) -> Answer {
+    data.string(&args[0]).map(Reply::from)
 }
 
-pub fn mget(keys: &mut Database, names: &[Bytes]) -> Answer {
-    let values = names.iter().map(|name| keys.string_if_any(name).map(Reply::from));
+pub fn mget(data: &mut Database, names: &[Bytes]) -> Answer {
+    let values = names.iter().map(|name| data.string_if_any(name).map(Reply::from));
     values.collect::<Answer<_>>().map(Reply::Array)
 }
 
-pub fn set(keys: &mut Database, args: &[Bytes]) -> Answer {
+pub fn set(data: &mut Database, args: &[Bytes]) -> Answer {
     let (name, mut options) = (&args[0], args[2..].iter());
     let (mut must_exist, mut expiry, mut time, mut gets) = (None, None, &[][..], false);
     while let Some(option) = options.next() {
@@ -46,17 +46,17 @@ pub fn set(keys: &mut Database, args: &[Bytes]) -> Answer {
         time = options.next().ok_or(SYNTAX_ERROR)?;
     }
     let deadline = match expiry {
-        Some(Expiry::Given(form)) => Some(form.positive_deadline(keys, time, "set")?),
-        Some(Expiry::Keep) => keys.deadline(name)?,
+        Some(Expiry::Given(form)) => Some(form.positive_deadline(data, time, "set")?),
+        Some(Expiry::Keep) => data.deadline(name)?,
         None => None,
     };
-    let old = if gets { Some(Reply::from(keys.string(name)?)) } else { None };
+    let old = if gets { Some(Reply::from(data.string(name)?)) } else { None };
     if let Some(wanted) = must_exist
-        && keys.exists(name)? != wanted
+        && data.exists(name)? != wanted
     {
         return Ok(old.unwrap_or(Reply::Null));
     }
-    keys.set(name, args[1].clone(), deadline)?;
+    data.set(name, args[1].clone(), deadline)?;
     Ok(old.unwrap_or(OK))
 }
 
@@ -65,41 +65,41 @@ fn choose<T: Copy + PartialEq>(chosen: &mut Option<T>, choice: T) -> Answer<()> 
     if *chosen.get_or_insert(choice) == choice { Ok(()) } else { Err(SYNTAX_ERROR.into()) }
 }
 
-pub fn set_expiring(keys: &mut Database, args: &[Bytes], form: Form, command: &str) -> Answer {
-    let deadline = form.positive_deadline(keys, &args[1], command)?;
-    keys.set(&args[0], args[2].clone(), Some(deadline)).map(|()| OK)
+pub fn set_expiring(data: &mut Database, args: &[Bytes], form: Form, command: &str) -> Answer {
+    let deadline = form.positive_deadline(data, &args[1], command)?;
+    data.set(&args[0], args[2].clone(), Some(deadline)).map(|()| OK)
 }
 
-pub fn setnx(keys: &mut Database, args: &[Bytes]) -> Answer {
-    let is_free = !keys.exists(&args[0])?;
+pub fn setnx(data: &mut Database, args: &[Bytes]) -> Answer {
+    let is_free = !data.exists(&args[0])?;
     if is_free {
-        keys.set(&args[0], args[1].clone(), None)?;
+        data.set(&args[0], args[1].clone(), None)?;
     }
     Ok(Reply::count(is_free))
 }
 
-pub fn mset(keys: &mut Database, args: &[Bytes]) -> Answer {
+pub fn mset(data: &mut Database, args: &[Bytes]) -> Answer {
     let (pairs, []) = args.as_chunks() else { return Err(Refusal::arity("mset")) };
     // All or nothing: no name may be refused once the first is set.
     pairs.iter().try_for_each(|[name, _]| check_name(name))?;
-    pairs.iter().try_for_each(|[name, value]| keys.set(name, value.clone(), None)).map(|()| OK)
+    pairs.iter().try_for_each(|[name, value]| data.set(name, value.clone(), None)).map(|()| OK)
 }
 
-pub fn incr(keys: &mut Database, args: &[Bytes]) -> Answer {
-    add(keys, &args[0], step(args)?)
+pub fn incr(data: &mut Database, args: &[Bytes]) -> Answer {
+    add(data, &args[0], step(args)?)
 }
 
-pub fn decr(keys: &mut Database, args: &[Bytes]) -> Answer {
-    add(keys, &args[0], step(args)?.checked_neg().ok_or("ERR decrement would overflow")?)
+pub fn decr(data: &mut Database, args: &[Bytes]) -> Answer {
+    add(data, &args[0], step(args)?.checked_neg().ok_or("ERR decrement would overflow")?)
 }
 
 fn step(args: &[Bytes]) -> Answer<i64> {
     Ok(args.get(1).map_or(Some(1), |word| integer(word)).ok_or(NOT_AN_INTEGER)?)
 }
 
-fn add(keys: &mut Database, name: &[u8], step: i64) -> Answer {
-    let old = keys.string(name)?.map_or(Some(0), |value| integer(&value)).ok_or(NOT_AN_INTEGER)?;
+fn add(data: &mut Database, name: &[u8], step: i64) -> Answer {
+    let old = data.string(name)?.map_or(Some(0), |value| integer(&value)).ok_or(NOT_AN_INTEGER)?;
     let new = old.checked_add(step).ok_or("ERR increment or decrement would overflow")?;
-    keys.set(name, new.to_string().into(), keys.deadline(name)?)?;
+    data.set(name, new.to_string().into(), data.deadline(name)?)?;
     Ok(Reply::Integer(new))
 }
