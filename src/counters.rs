@@ -39,6 +39,7 @@ pub(crate) enum Counter {
     Compactions,
     FlushWaits,
     Stalls,
+    /// It has to stay the last.
     StallNanos,
 }
 
@@ -133,21 +134,15 @@ impl Counters {
     }
 
     pub fn total(&self, counter: Counter) -> u64 {
-        self.0
-            .iter()
-            .filter_map(OnceLock::get)
-            .map(|shard| shard.counts[counter as usize].load(Relaxed))
-            .sum()
+        self.sum(|shard| &shard.counts[counter as usize])
     }
 
     pub fn gets_by_reads(&self) -> [u64; READ_BUCKETS] {
-        std::array::from_fn(|bucket| {
-            self.0
-                .iter()
-                .filter_map(OnceLock::get)
-                .map(|shard| shard.gets_by_reads[bucket].load(Relaxed))
-                .sum()
-        })
+        std::array::from_fn(|bucket| self.sum(|shard| &shard.gets_by_reads[bucket]))
+    }
+
+    fn sum(&self, count: impl Fn(&Shard) -> &AtomicU64) -> u64 {
+        self.0.iter().filter_map(OnceLock::get).map(|shard| count(shard).load(Relaxed)).sum()
     }
 }
 

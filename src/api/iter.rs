@@ -1,4 +1,4 @@
-//! Reading keys in order.
+//! A scan as its caller holds it.
 
 use std::fmt;
 use std::iter::FusedIterator;
@@ -7,94 +7,14 @@ use std::sync::Arc;
 use arc_swap::Guard;
 use bytes::Bytes;
 
-use super::range::sealed::Inside;
+use super::Db;
 use super::transaction::Overlay;
-use super::{Db, KeyRange};
 use crate::error::{Error, Result};
 use crate::format::key::{KeySpan, successor};
 use crate::iter::{Direction, Moment, SharedContent};
-use crate::read::{self, RangeEstimate, Scan};
+use crate::read::Scan;
 use crate::stats::ScanExplanation;
 use crate::store::LONG_STRETCH;
-
-impl Db {
-    /// Every key and value, in the order of the keys' bytes, as they are now.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = skipstone::Db::open(dir.path())?;
-    /// db.put("oslo", "NO")?;
-    /// db.put("bern", "CH")?;
-    /// for item in db.iter() {
-    ///     let (key, value) = item?;
-    ///     println!("{key:?} is in {value:?}");
-    /// }
-    /// assert_eq!(db.iter().next_back().unwrap()?.0, "oslo");
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn iter(&self) -> Iter {
-        self.range(..)
-    }
-
-    /// The keys in `range`, with their values. A range that ends before it starts is empty.
-    ///
-    /// As in any Rust range, both ends have one type: `&start[..]..&end[..]` makes them slices.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = skipstone::Db::open(dir.path())?;
-    /// for city in ["bern", "lima", "oslo"] {
-    ///     db.put(city, "")?;
-    /// }
-    /// let cities = db.range("b".."oslo").keys().collect::<Result<Vec<_>, _>>()?;
-    /// assert_eq!(cities, ["bern", "lima"]);
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn range(&self, range: impl KeyRange) -> Iter {
-        Iter::new(self, range.span(Inside), Ok(None))
-    }
-
-    /// The keys that start with `prefix`, with their values. With a prefix rule in the
-    /// [`FilterPolicy`](crate::FilterPolicy), tables that have none are skipped.
-    ///
-    /// ```
-    /// # let dir = tempfile::tempdir().unwrap();
-    /// # let db = skipstone::Db::open(dir.path())?;
-    /// for key in ["no:bergen", "no:oslo", "pe:lima"] {
-    ///     db.put(key, "")?;
-    /// }
-    /// assert_eq!(db.prefix("no:").last().unwrap()?.0, "no:oslo");
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Iter {
-        Iter::new(self, KeySpan::of_prefix(prefix.as_ref()), Ok(None))
-    }
-
-    /// About how many keys lie in `range`, and the space that they take. It reads no block.
-    ///
-    /// It can be off by a block at each end in each run. Until merges have caught up, it also counts
-    /// a key once for each run that has it, and counts what has expired.
-    ///
-    /// ```
-    /// # let db = skipstone::Options::new().open_in_memory()?;
-    /// for id in 0..10_000u32 {
-    ///     db.put(id.to_be_bytes(), [0; 100])?;
-    /// }
-    /// db.flush()?;
-    /// let half = db.estimate(5_000u32.to_be_bytes()..)?;
-    /// assert!(half.keys.abs_diff(5_000) < 100);
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn estimate(&self, range: impl KeyRange) -> Result<RangeEstimate> {
-        Ok(read::estimate(&self.store().at(self.tree(), None)?.0, &range.span(Inside)))
-    }
-
-    /// A handle with filters off is there to measure the store, and so doesn't change it.
-    #[inline]
-    fn samples_scan(&self) -> bool {
-        self.use_filters && self.store().samples_scan(self.tree())
-    }
-}
 
 /// Keys and values in order, from either end, as they were when it was made. It ends after an error.
 ///
@@ -130,24 +50,12 @@ impl Iter {
         };
         let scan =
             pinned.and_then(|pinned| db.store().at(db.tree(), pinned)).map(start).map_err(Some);
-        let is_sampled = db.samples_scan();
+        let is_sampled = is_sampled(db);
         Self { scan, span, is_at_end: false, is_sampled, lent: None, overlay: None, db: db.clone() }
     }
 
     pub(super) fn under(self, overlay: Overlay) -> Self {
         Self { overlay: Some(Box::new(overlay)), ..self }
-    }
-
-    /// Only the keys. No value file is read.
-    ///
-    /// ```
-    /// # let db = skipstone::Options::new().open_in_memory()?;
-    /// db.put("no:oslo", "0.7 million")?;
-    /// assert_eq!(db.prefix("no:").keys().next().unwrap()?, "no:oslo");
-    /// # Ok::<(), skipstone::Error>(())
-    /// ```
-    pub fn keys(self) -> Keys {
-        Keys(self)
     }
 
     /// As [`next`](Iterator::next), but it only lends the key and value, until the next call. That
@@ -237,12 +145,12 @@ impl Iter {
         }
         if let Ok(scan) = &mut self.scan {
             *scan = scan.again(span);
-            (self.is_at_end, self.is_sampled) = (false, self.db.samples_scan());
+            (self.is_at_end, self.is_sampled) = (false, is_sampled(&self.db));
         }
     }
 
     #[inline]
-    fn step(&mut self, direction: Direction) -> Option<Result<(Bytes, SharedContent)>> {
+    pub(super) fn step(&mut self, direction: Direction) -> Option<Result<(Bytes, SharedContent)>> {
         let scan = match &mut self.scan {
             Ok(_) if self.is_at_end => return None,
             Ok(scan) => scan,
@@ -256,7 +164,7 @@ impl Iter {
             self.is_sampled = false;
             self.db.store().report_scan(self.db.tree(), &scan.runs());
         }
-        if let Some((keys, span)) = scan.passed(direction, LONG_STRETCH) {
+        if let Some((keys, span)) = scan.dead_keys(direction, LONG_STRETCH) {
             self.db.store().report_dead_keys(self.db.tree(), keys, span);
         }
         match item {
@@ -294,6 +202,12 @@ impl Iter {
     }
 }
 
+/// A handle with filters off is there to measure the store, and so doesn't change it.
+#[inline]
+fn is_sampled(db: &Db) -> bool {
+    db.use_filters && db.store().samples_scan(db.tree())
+}
+
 impl Iterator for Iter {
     type Item = Result<(Bytes, Bytes)>;
 
@@ -321,42 +235,3 @@ impl fmt::Debug for Iter {
         f.debug_struct("Iter").field("db", &self.db).finish_non_exhaustive()
     }
 }
-
-/// The keys of an [`Iter`], from either end.
-#[derive(Debug)]
-#[must_use = "an iterator reads nothing until it is advanced"]
-pub struct Keys(Iter);
-
-impl Keys {
-    /// As [`Iter::seek`].
-    pub fn seek(&mut self, key: impl AsRef<[u8]>) {
-        self.0.seek(key);
-    }
-
-    /// As [`Iter::seek_back`].
-    pub fn seek_back(&mut self, key: impl AsRef<[u8]>) {
-        self.0.seek_back(key);
-    }
-}
-
-impl Iterator for Keys {
-    type Item = Result<Bytes>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        Some(self.0.step(Direction::Forward)?.map(|(key, _)| key))
-    }
-
-    fn last(mut self) -> Option<Self::Item> {
-        self.next_back()
-    }
-}
-
-impl DoubleEndedIterator for Keys {
-    #[inline]
-    fn next_back(&mut self) -> Option<Self::Item> {
-        Some(self.0.step(Direction::Backward)?.map(|(key, _)| key))
-    }
-}
-
-impl FusedIterator for Keys {}

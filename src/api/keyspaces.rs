@@ -26,7 +26,7 @@ impl Db {
     }
 
     /// As [`keyspace`](Db::keyspace), and records the settings given. They apply to new tables.
-    /// A read-only store keeps to the settings that it has.
+    /// A read-only store records nothing, but takes an elastic filter's budget for as long as it is open.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;

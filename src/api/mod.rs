@@ -3,10 +3,12 @@
 mod batch;
 mod get;
 mod iter;
+mod keys;
 mod keyspaces;
 mod maintenance;
 mod open;
 mod range;
+mod scan;
 mod snapshot;
 mod transaction;
 mod write;
@@ -16,7 +18,8 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use batch::{BatchOn, WriteBatch};
-pub use iter::{Iter, Keys};
+pub use iter::Iter;
+pub use keys::Keys;
 pub use range::KeyRange;
 pub use snapshot::Snapshot;
 pub use transaction::{Transaction, TransactionOn};

@@ -3,6 +3,7 @@
 //! ```text
 //! varint   7 bits a byte, lowest first; the top bit says that more follow
 //! slice    length varint | bytes
+//! pair     kind u8 | length of a varint | length of b varint | a | b
 //! sealed   bytes | CRC32 of them, u32
 //! ```
 
@@ -42,6 +43,37 @@ pub(crate) fn seal(out: &mut Vec<u8>, start: usize) {
 pub(crate) fn unseal(sealed: &[u8]) -> Option<&[u8]> {
     let (bytes, crc) = sealed.split_last_chunk::<CRC_BYTES>()?;
     (crc32fast::hash(bytes) == u32::from_le_bytes(*crc)).then_some(bytes)
+}
+
+/// Two byte strings, and a byte that says what they are: the shape of a write, and of any op in a log.
+#[derive(Clone, Copy)]
+pub(crate) struct Pair<'a> {
+    pub kind: u8,
+    pub a: &'a [u8],
+    pub b: &'a [u8],
+}
+
+impl<'a> Pair<'a> {
+    #[inline]
+    pub fn encoded_len(self) -> usize {
+        let (a, b) = (self.a.len(), self.b.len());
+        1 + varint_len(a as u64) + varint_len(b as u64) + a + b
+    }
+
+    #[inline]
+    pub fn encode(self, out: &mut Vec<u8>) {
+        out.push(self.kind);
+        put_varint(out, self.a.len() as u64);
+        put_varint(out, self.b.len() as u64);
+        out.extend_from_slice(self.a);
+        out.extend_from_slice(self.b);
+    }
+
+    #[inline(always)]
+    pub fn decode(reader: &mut Reader<'a>) -> Option<Self> {
+        let (kind, a_len, b_len) = (reader.u8()?, reader.usize()?, reader.usize()?);
+        Some(Self { kind, a: reader.take(a_len)?, b: reader.take(b_len)? })
+    }
 }
 
 /// Takes values off the front of untrusted bytes. `None` means that they ran out or are malformed.

@@ -10,7 +10,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::codec::{Reader, put_varint, varint_len};
+use super::codec::{Pair, Reader, put_varint, varint_len};
 use super::place::{PLACE_BYTES, Place};
 
 /// A write's place in the store's history. The first write is 1.
@@ -140,18 +140,13 @@ pub(crate) struct Write<'a> {
 
 impl<'a> Write<'a> {
     #[inline]
-    pub fn encoded_len(&self) -> usize {
-        let (key, content) = (self.key.len(), self.content.bytes.len());
-        1 + varint_len(key as u64) + varint_len(content as u64) + key + content
+    pub(super) fn pair(&self) -> Pair<'a> {
+        Pair { kind: self.content.kind as u8, a: self.key, b: self.content.bytes }
     }
 
     #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
-        out.push(self.content.kind as u8);
-        put_varint(out, self.key.len() as u64);
-        put_varint(out, self.content.bytes.len() as u64);
-        out.extend_from_slice(self.key);
-        out.extend_from_slice(self.content.bytes);
+        self.pair().encode(out);
     }
 
     #[inline(always)]
@@ -163,8 +158,7 @@ impl<'a> Write<'a> {
             let (key, value) = (reader.take(key_len.into())?, reader.take(value_len.into())?);
             return Some(Self { key, content: Content::of_value(value) });
         }
-        let (kind, key_len, content_len) = (reader.u8()?, reader.usize()?, reader.usize()?);
-        let (key, bytes) = (reader.take(key_len)?, reader.take(content_len)?);
+        let Pair { kind, a: key, b: bytes } = Pair::decode(reader)?;
         Some(Self { key, content: Content::checked(Kind::from_byte(kind)?, bytes)? })
     }
 
@@ -202,7 +196,7 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub fn encoded_len(&self) -> usize {
-        self.write().encoded_len() + varint_len(self.sequence)
+        self.write().pair().encoded_len() + varint_len(self.sequence)
     }
 
     #[inline]

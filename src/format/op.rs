@@ -11,7 +11,7 @@
 
 use std::iter::from_fn;
 
-use super::codec::{Reader, put_varint, varint_len};
+use super::codec::{Pair, Reader};
 use super::entry::{Content, Kind, Write};
 use super::keyspace::Keyspace;
 
@@ -31,37 +31,21 @@ pub(crate) enum Op<'a> {
 }
 
 impl<'a> Op<'a> {
-    /// Its kind, a and b.
     #[inline]
-    pub fn parts(self) -> (u8, &'a [u8], &'a [u8]) {
+    pub fn pair(self) -> Pair<'a> {
         match self {
-            Self::Write(Write { key, content }) => (content.kind as u8, key, content.bytes),
-            Self::DeleteRange { start, end } => (DELETE_RANGE, start, end.unwrap_or_default()),
-            Self::Keyspace(keyspace) => (KEYSPACE, keyspace, &[]),
+            Self::Write(write) => write.pair(),
+            Self::DeleteRange { start, end } => {
+                Pair { kind: DELETE_RANGE, a: start, b: end.unwrap_or_default() }
+            }
+            Self::Keyspace(keyspace) => Pair { kind: KEYSPACE, a: keyspace, b: &[] },
         }
-    }
-
-    #[inline]
-    pub fn encoded_len(self) -> usize {
-        let (_, a, b) = self.parts();
-        1 + varint_len(a.len() as u64) + varint_len(b.len() as u64) + a.len() + b.len()
-    }
-
-    #[inline]
-    pub fn encode(self, out: &mut Vec<u8>) {
-        let (kind, a, b) = self.parts();
-        out.push(kind);
-        put_varint(out, a.len() as u64);
-        put_varint(out, b.len() as u64);
-        out.extend_from_slice(a);
-        out.extend_from_slice(b);
     }
 
     /// `None` if it is malformed, or of a kind that this release doesn't know.
     #[inline(always)]
     pub fn decode(reader: &mut Reader<'a>) -> Option<Self> {
-        let (kind, a_len, b_len) = (reader.u8()?, reader.usize()?, reader.usize()?);
-        let (a, b) = (reader.take(a_len)?, reader.take(b_len)?);
+        let Pair { kind, a, b } = Pair::decode(reader)?;
         match kind {
             DELETE_RANGE if b.is_empty() => Some(Self::DeleteRange { start: a, end: None }),
             DELETE_RANGE => (a < b).then_some(Self::DeleteRange { start: a, end: Some(b) }),
@@ -90,7 +74,7 @@ impl<'a> Op<'a> {
 pub(crate) fn put_keyspace(keyspace: &Keyspace, out: &mut Vec<u8>) {
     let mut encoded = Vec::new();
     keyspace.encode(&mut encoded);
-    Op::Keyspace(&encoded).encode(out);
+    Op::Keyspace(&encoded).pair().encode(out);
 }
 
 /// Cuts a well-formed record at its switches, into stretches of one keyspace's ops.

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::{Cursor, Merge, Moment, SharedContent};
 use crate::error::Result;
+use crate::format::key::KeySpan;
 use crate::range_deletes::RangeDeletes;
 
 pub(crate) struct Visible {
@@ -13,12 +14,21 @@ pub(crate) struct Visible {
     /// How many entries [`Self::pass_plain`] knows that it can pass.
     pub(super) plain_ahead: usize,
     /// How many absent keys the last call of `next` stepped over, and the first and last of them.
-    pub passed: (u64, [Bytes; 2]),
+    dead_keys: u64,
+    dead_ends: [Bytes; 2],
 }
 
 impl Visible {
     pub fn new(entries: Merge, moment: Moment, deletes: RangeDeletes) -> Self {
-        Self { entries, moment, deletes, plain_ahead: 0, passed: Default::default() }
+        let dead_ends = Default::default();
+        Self { entries, moment, deletes, plain_ahead: 0, dead_keys: 0, dead_ends }
+    }
+
+    /// How many absent keys the last step passed and their span, if `at_least` so many.
+    #[inline]
+    pub fn dead_keys(&self, at_least: u64) -> Option<(u64, KeySpan)> {
+        let [a, b] = &self.dead_ends;
+        (self.dead_keys >= at_least).then(|| (self.dead_keys, KeySpan::between(a.min(b), a.max(b))))
     }
 
     pub fn cursors(&self) -> &[Cursor] {
@@ -37,7 +47,7 @@ impl Visible {
         &mut self,
         is_past_end: impl Fn(&[u8]) -> bool,
     ) -> Result<Option<(Bytes, SharedContent)>> {
-        (self.passed.0, self.plain_ahead) = (0, 0);
+        (self.dead_keys, self.plain_ahead) = (0, 0);
         while let Some(mut cursor) = self.entries.first()? {
             let key = cursor.share_key();
             if is_past_end(&key) {
@@ -58,8 +68,8 @@ impl Visible {
                 Some(content) => return Ok(Some((key, content))),
                 None if newest == 0 => {} // It is too new, and no merge would clear it away.
                 None => {
-                    self.passed.1[usize::from(self.passed.0 > 0)] = key;
-                    self.passed.0 += 1;
+                    self.dead_ends[usize::from(self.dead_keys > 0)] = key;
+                    self.dead_keys += 1;
                 }
             }
         }

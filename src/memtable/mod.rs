@@ -4,21 +4,21 @@
 //! One thread at a time may insert. The lock is held only to move bytes in memory, and a small
 //! Bloom filter spares most look-ups from taking it at all.
 
+mod btree;
 mod deletes;
 mod filter;
 mod scan;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use btree::BTree;
 use deletes::NewDeletes;
 use filter::KeyFilter;
 use parking_lot::RwLock;
 pub(crate) use scan::MemtableScan;
-use tree::Tree;
 
 use crate::error::Result;
 use crate::filter::hash::key_hash;
@@ -31,7 +31,7 @@ use crate::range_deletes::RangeDelete;
 const PREPARED_BYTES: usize = 256 << 20;
 
 pub(crate) struct Memtable {
-    tree: RwLock<Tree>,
+    tree: RwLock<BTree>,
     filter: KeyFilter,
     entry_bytes: AtomicUsize,
     keys: AtomicU64,
@@ -49,7 +49,7 @@ impl Memtable {
     pub fn new(capacity_bytes: usize) -> Self {
         let prepared = capacity_bytes.min(PREPARED_BYTES);
         Self {
-            tree: RwLock::new(Tree::new(prepared)),
+            tree: RwLock::new(BTree::new(prepared)),
             filter: KeyFilter::new(prepared),
             entry_bytes: AtomicUsize::new(0),
             keys: AtomicU64::new(0),
@@ -150,7 +150,7 @@ impl Memtable {
     /// the filter grows too, by a thirty-second of the whole.
     pub fn cost(count: usize, encoded_bytes: usize) -> usize {
         const SEQUENCE_BYTES: usize = 10;
-        encoded_bytes.saturating_add(count.saturating_mul(tree::SLOT_BYTES + SEQUENCE_BYTES))
+        encoded_bytes.saturating_add(count.saturating_mul(btree::SLOT_BYTES + SEQUENCE_BYTES))
     }
 
     pub fn keys(&self) -> u64 {

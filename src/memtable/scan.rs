@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::Memtable;
-use super::tree::{Arena, Offset};
+use super::btree::{Arena, Offset};
 use crate::error::Result;
 use crate::format::entry::Sequence;
 use crate::format::key::KeySpan;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rand::prelude::*;
 
+use super::btree::{BTree, NODE_SLOTS};
 use super::scan::CHUNK_KEYS;
-use super::tree::{NODE_SLOTS, Tree};
 use super::{Memtable, MemtableScan};
 use crate::filter::hash::key_hash;
 use crate::format::entry::{Content, Sequence, Write};
@@ -70,7 +70,7 @@ fn keys_in_any_order_make_a_shallow_tree_of_small_nodes() {
     const KEYS: u32 = 40_000;
     let orders: [fn(u32) -> u32; 3] = [|n| n, |n| KEYS - 1 - n, |n| n * 7919 % KEYS];
     for order in orders {
-        let mut tree = Tree::new(0);
+        let mut tree = BTree::new(0);
         (0..KEYS).for_each(|n| tree.insert(put(&order(n).to_be_bytes()).at(u64::from(n) + 1)));
         let (height, width) = tree.height_and_width();
         assert!(height == 3 && width < NODE_SLOTS, "{height} levels, {width} slots");
@@ -95,7 +95,7 @@ fn keys_in_any_order_make_a_shallow_tree_of_small_nodes() {
 #[test]
 fn any_version_of_a_hot_key_is_a_few_steps_away() {
     const VERSIONS: Sequence = 50_000;
-    let mut tree = Tree::new(0);
+    let mut tree = BTree::new(0);
     (1..=VERSIONS).for_each(|sequence| tree.insert(put(b"hot").at(sequence)));
     assert!(tree.entries().map(|entry| entry.sequence).eq((1..=VERSIONS).rev()));
     let keys = Vec::from_iter(tree.after(tree.position(Some(b""))));

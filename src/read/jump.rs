@@ -10,7 +10,7 @@ use crate::range_deletes::RangeDeletes;
 
 /// What is left of a scan of one table or memtable.
 #[derive(Clone)]
-pub(super) struct Way {
+pub(super) struct Jumper {
     pub span: Arc<KeySpan>,
     pub direction: Direction,
     pub deletes: RangeDeletes,
@@ -21,7 +21,7 @@ pub(super) struct Way {
     pub sequence: Sequence,
 }
 
-impl Way {
+impl Jumper {
     /// Moves the near end past any deletes over `key`, and says whether there were some.
     pub fn jump_from(&mut self, key: &[u8]) -> bool {
         let over = |key| self.deletes.over(key, self.written, self.sequence);

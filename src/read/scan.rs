@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::View;
-use super::jump::Way;
+use super::jump::Jumper;
 use super::scan_outcome::RunScan;
 use super::scan_plan::{Plan, PlannedRun};
 use crate::error::Result;
@@ -95,12 +95,11 @@ impl Scan {
         &self.front.as_ref().or(self.back.as_ref()).expect("an end is open").cursors()[number]
     }
 
-    /// How many absent keys the last step from this end passed and their span, if `at_least` so many.
+    /// [`Visible::dead_keys`], at this end.
     #[inline]
-    pub fn passed(&self, direction: Direction, at_least: u64) -> Option<(u64, KeySpan)> {
+    pub fn dead_keys(&self, direction: Direction, at_least: u64) -> Option<(u64, KeySpan)> {
         let end = if direction == Direction::Forward { &self.front } else { &self.back };
-        let (count, [a, b]) = end.as_ref().map(|end| &end.passed).filter(|p| p.0 >= at_least)?;
-        Some((*count, KeySpan::between(a.min(b), a.max(b))))
+        end.as_ref()?.dead_keys(at_least)
     }
 
     /// What has become of each run so far.
@@ -156,8 +155,9 @@ impl Sources {
             scan.expect(expected);
             return Cursor::before(scan);
         }
-        let way = Way { written: memtable.deletes.last_refill(), ..self.way(direction, deletes) };
-        Cursor::before(way.follow(move |span| {
+        let jumper =
+            Jumper { written: memtable.deletes.last_refill(), ..self.jumper(direction, deletes) };
+        Cursor::before(jumper.follow(move |span| {
             Some(MemtableScan::new(memtable.clone(), KeySpan::clone(span), direction, sequence))
         }))
     }
@@ -186,13 +186,13 @@ impl Sources {
                 }
             }));
         }
-        let way = self.way(direction, deletes);
+        let jumper = self.jumper(direction, deletes);
         Cursor::before(version.walk(run.run, places, direction).flat_map(move |table| {
-            let mut way = Way { written: table.properties.newest, ..way.clone() };
+            let mut jumper = Jumper { written: table.properties.newest, ..jumper.clone() };
             let (first, last) = (&table.properties.first_key, &table.properties.last_key);
-            let start = first.max(&way.span.start).clone();
-            way.jump_from(if direction == Direction::Forward { &start } else { last });
-            way.follow(move |span| {
+            let start = first.max(&jumper.span.start).clone();
+            jumper.jump_from(if direction == Direction::Forward { &start } else { last });
+            jumper.follow(move |span| {
                 let (first, last) = (&table.properties.first_key, &table.properties.last_key);
                 let overlaps = !span.starts_after(last) && !span.ends_before(first);
                 overlaps.then(|| scan(table.clone(), span.clone()))
@@ -207,8 +207,8 @@ impl Sources {
         (share * LAST_LENGTH.get() as f64) as usize
     }
 
-    fn way(&self, direction: Direction, deletes: &RangeDeletes) -> Way {
+    fn jumper(&self, direction: Direction, deletes: &RangeDeletes) -> Jumper {
         let (span, sequence) = (self.span.clone(), self.moment.sequence);
-        Way { span, direction, deletes: deletes.clone(), written: 0, sequence }
+        Jumper { span, direction, deletes: deletes.clone(), written: 0, sequence }
     }
 }

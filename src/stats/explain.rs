@@ -1,7 +1,5 @@
 //! A look-up, step by step: the real one, with an observer that takes notes.
 
-use std::fmt;
-
 use bytes::Bytes;
 
 use crate::env::FileName;
@@ -172,7 +170,7 @@ impl Observer for Notes<'_> {
 }
 
 impl Explanation {
-    fn tables(&self) -> impl Iterator<Item = &TableStep> {
+    pub(super) fn tables(&self) -> impl Iterator<Item = &TableStep> {
         self.steps.iter().filter_map(|step| match step {
             Step::Table(table) => Some(table),
             Step::Memtable { .. } => None,
@@ -187,71 +185,5 @@ impl Explanation {
     /// The reads that filters made needless.
     pub fn saved_reads(&self) -> u64 {
         self.tables().filter(|table| table.outcome == Outcome::FilterSkip).count() as u64
-    }
-}
-
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut row = |cells: [&str; 5]| {
-            let [place, range, filter, block, result] = cells;
-            writeln!(f, "{place:<12}{range:<9}{filter:<11}{block:<10}{result}")
-        };
-        row(["where", "range", "filter", "block", "result"])?;
-        for step in &self.steps {
-            match step {
-                &Step::Memtable { hit, .. } => {
-                    row([
-                        "memtable",
-                        "-",
-                        "-",
-                        "-",
-                        if hit { found(self.hidden_by) } else { "not there" },
-                    ])?;
-                }
-                Step::Table(table) => row(table.cells(self.hidden_by))?,
-            }
-        }
-        if f.alternate() {
-            writeln!(f, "\nThe key's hash is {:#018x}. Bits probed:", self.hash)?;
-            for table in self.tables().filter(|table| !table.probes.is_empty()) {
-                let bits = table
-                    .probes
-                    .iter()
-                    .map(|probe| format!("{}={}", probe.bit, u8::from(probe.set)));
-                writeln!(f, "{:<12}{}", table.file, bits.collect::<Vec<_>>().join(" "))?;
-            }
-        }
-        let verdict = if self.value.is_some() { "Found" } else { "Not found" };
-        write!(
-            f,
-            "\n{verdict}. Blocks read: {}. Reads saved by filters: {}.",
-            self.block_reads(),
-            self.saved_reads()
-        )
-    }
-}
-
-fn found(hidden_by: Option<HiddenBy>) -> &'static str {
-    match hidden_by {
-        None => "found",
-        Some(HiddenBy::Tombstone) => "tombstone: the key is deleted",
-        Some(HiddenBy::Deadline) => "found, but its deadline has passed",
-        Some(HiddenBy::RangeDelete) => "found, but a later range delete hides it",
-    }
-}
-
-impl TableStep {
-    fn cells(&self, hidden_by: Option<HiddenBy>) -> [&str; 5] {
-        let maybe = if self.filter == FilterKind::None { "not asked" } else { "maybe" };
-        let block = self.block.map_or("-", |block| if block.cached { "cached" } else { "read" });
-        let (range, filter, result) = match self.outcome {
-            Outcome::RangeSkip => ("outside", "-", "skipped"),
-            Outcome::FilterSkip => ("inside", "absent", "skipped: a read saved"),
-            Outcome::FalsePositive => ("inside", maybe, "not there: a false positive"),
-            Outcome::UnfilteredMiss => ("inside", maybe, "not there"),
-            Outcome::TooNew => ("inside", maybe, "too new for this reader"),
-            Outcome::Hit => ("inside", maybe, found(hidden_by)),
-        };
-        [&self.file, range, filter, block, result]
     }
 }

@@ -2,6 +2,7 @@
 
 mod explain;
 mod explain_scan;
+mod explain_text;
 mod text;
 
 use std::time::Duration;

@@ -54,6 +54,7 @@ impl Batch {
                 .push(Switch { to: tree.cloned(), after: (self.ops().len(), self.user_bytes) });
             self.switch_bytes += tree.map_or(0, |tree| SWITCH_BYTES + tree.keyspace.name.len());
         }
+        let pair = op.pair();
         let [a, b] = match op {
             Op::Write(write) => {
                 self.has_deadlines |= write.content.deadline().is_some();
@@ -63,11 +64,10 @@ impl Batch {
             _ => {
                 self.has_range_deletes = true;
                 // Ending with the longest key, or starting after it, takes one byte more.
-                let (_, start, end) = op.parts();
-                [start, end].map(|key| ("end of the range", key.len(), MAX_KEY_BYTES + 1))
+                [pair.a, pair.b].map(|key| ("end of the range", key.len(), MAX_KEY_BYTES + 1))
             }
         };
-        let ops_len = self.ops().len() + op.encoded_len();
+        let ops_len = self.ops().len() + pair.encoded_len();
         let sizes = [a, b, ("batch", ops_len + self.switch_bytes, MAX_BATCH_BYTES)];
         self.too_large =
             self.too_large.or(sizes.into_iter().find(|(_, bytes, limit)| bytes > limit));
@@ -79,7 +79,7 @@ impl Batch {
         if self.record.is_empty() {
             self.record.resize(RECORD_HEADER_BYTES, 0);
         }
-        op.encode(&mut self.record);
+        pair.encode(&mut self.record);
         self.user_bytes += a.1 + b.1;
     }
 

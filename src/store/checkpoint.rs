@@ -20,7 +20,7 @@ impl Store {
     pub fn checkpoint(&self, path: &Path) -> Result<()> {
         let mut writer = self.writer.lock();
         // An ingest's run is in the view a moment before its sequence is visible.
-        self.changed.wait_while(&mut writer, |writer| writer.is_held);
+        self.changed.wait_while(&mut writer, |writer| writer.is_committing_ingest);
         let views: Vec<_> = writer.trees.values().map(|tree| tree.view.load_full()).collect();
         let sequence = self.visible.load(Acquire);
         drop(writer);

@@ -50,10 +50,20 @@ impl Store {
     /// Moves an adaptive filter's memory to where the traffic is. Nothing on disk changes.
     pub(super) fn follow_traffic(&self) -> Result<()> {
         for tree in self.trees().iter().filter(|tree| tree.version().settings.filter.is_adaptive) {
-            let _committing = self.committing.lock();
-            if let Some(next) = tree.version().following_traffic()? {
-                self.install(&Versions::from([(tree.id(), Arc::new(next))]), false);
-            }
+            self.renew_in_memory(tree, Version::following_traffic)?;
+        }
+        Ok(())
+    }
+
+    /// Shows readers the version that `renew` gives, if any, with no new manifest.
+    pub(super) fn renew_in_memory(
+        &self,
+        tree: &Tree,
+        renew: impl FnOnce(&Version) -> Result<Option<Version>>,
+    ) -> Result<()> {
+        let _committing = self.committing.lock();
+        if let Some(next) = renew(&tree.version())? {
+            self.install(&Versions::from([(tree.id(), Arc::new(next))]), false);
         }
         Ok(())
     }

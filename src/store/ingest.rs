@@ -80,7 +80,7 @@ impl Store {
         }
         // A look-up asks the memtables first, so all earlier writes have to be in older runs.
         self.rotate_to(&mut writer, sequence + 1)?;
-        writer.is_held = true;
+        writer.is_committing_ingest = true;
         let flushed = self.wait_for_flushes(&mut writer);
         drop(writer);
 
@@ -93,7 +93,7 @@ impl Store {
             writer.last_sequence = sequence;
             self.visible.store(sequence, Release);
         }
-        writer.is_held = false;
+        writer.is_committing_ingest = false;
         self.changed.notify_all();
         drop(writer);
         self.unpin(before);

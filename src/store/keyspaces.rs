@@ -31,13 +31,19 @@ impl Store {
         options.validate()?;
         let is_as_asked = |tree: &Arc<Tree>| {
             let settings = tree.version().settings;
-            self.options.read_only || options.over(settings) == settings
+            options.over(settings) == settings
         };
         if let Some(tree) = self.find_tree(name)?.filter(is_as_asked) {
             return Ok(tree);
         }
         let _naming = self.naming.lock();
         self.commit(match self.find_tree(name)? {
+            Some(tree) if self.options.read_only => {
+                let settings = options.over(tree.version().settings);
+                return self
+                    .renew_in_memory(&tree, |old| old.with_settings(settings).map(Some))
+                    .map(|()| tree);
+            }
             Some(tree) => Edit::of(tree.id(), Change::Set(options.over(tree.version().settings))),
             None => {
                 let id = self.next_keyspace.fetch_add(1, Relaxed);

@@ -110,7 +110,7 @@ impl Store {
         let (mut waited_for_flush, mut has_stalled) = (false, false);
         loop {
             self.check_writable(writer)?;
-            if writer.is_held {
+            if writer.is_committing_ingest {
                 self.changed.wait(writer);
                 continue;
             }

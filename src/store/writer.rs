@@ -27,8 +27,8 @@ pub(super) struct Writer {
     /// The newest log whose folder entry is durable.
     pub synced_log: u64,
     pub is_syncing: bool,
-    /// An ingest is being committed, and writes wait for it.
-    pub is_held: bool,
+    /// Writes wait for that.
+    pub is_committing_ingest: bool,
     /// How many edits were committed.
     pub commits: u64,
     /// The last merge found the disk full, so it is no use to wait for one.

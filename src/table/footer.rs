@@ -40,17 +40,20 @@ pub(crate) struct Section {
 }
 
 impl Section {
+    pub fn name(&self) -> &'static str {
+        match self.kind {
+            PROPERTIES => "properties",
+            INDEX => "index",
+            BLOOM | RIBBON_PLANE => "filter",
+            RANGE_FILTER => "range filter",
+            WINDOW => "window",
+            _ => "section",
+        }
+    }
+
     /// The contents, once their checksum is seen to match.
     pub fn read<'a>(&self, file: &'a FileReader) -> Result<Cow<'a, [u8]>> {
-        let name = match self.kind {
-            PROPERTIES => "the properties",
-            INDEX => "the index",
-            BLOOM | RIBBON_PLANE => "the filter",
-            RANGE_FILTER => "the range filter",
-            WINDOW => "the window",
-            _ => "a section",
-        };
-        read_sealed(file, self.offset, self.len, (name, self.offset))
+        read_sealed(file, self.offset, self.len, (self.name(), self.offset))
     }
 }
 
@@ -61,8 +64,9 @@ fn read_sealed<'a>(
     (name, blamed_offset): (&str, u64),
 ) -> Result<Cow<'a, [u8]>> {
     let mut bytes = file.read_at(offset, len)?;
-    unseal(&bytes)
-        .ok_or_else(|| file.damaged(blamed_offset, &format!("the checksum of {name} is wrong")))?;
+    unseal(&bytes).ok_or_else(|| {
+        file.damaged(blamed_offset, &format!("the checksum of the {name} is wrong"))
+    })?;
     match &mut bytes {
         Cow::Borrowed(bytes) => *bytes = &bytes[..bytes.len() - CRC_BYTES],
         Cow::Owned(bytes) => bytes.truncate(bytes.len() - CRC_BYTES),
@@ -98,7 +102,7 @@ impl Footer {
         let offset = tail_offset.checked_sub(list_len).ok_or_else(malformed)?;
 
         // If the length is what is damaged, `offset` may be anywhere in the file.
-        let list = read_sealed(file, offset, list_len, ("the footer", tail_offset))?;
+        let list = read_sealed(file, offset, list_len, ("footer", tail_offset))?;
         let mut reader = Reader(&list);
         let mut sections: Vec<Section> = Vec::new();
         while !reader.is_empty() {

@@ -14,6 +14,8 @@
 mod block;
 mod block_builder;
 mod cache;
+mod context;
+mod fetch;
 mod filters;
 pub(crate) mod footer;
 pub(crate) mod frame;
@@ -29,10 +31,12 @@ mod values;
 mod verify;
 mod writer;
 
+pub(crate) use context::TableContext;
+pub(crate) use fetch::FetchedBlock;
 pub use frame::Compression;
 pub(crate) use group::Found;
 pub(crate) use properties::{Origin, Properties};
-pub(crate) use reader::{FetchedBlock, Table, TableContext};
+pub(crate) use reader::Table;
 pub(crate) use samples::Sample;
 pub(crate) use scan::{Purpose, TableScan};
 pub(crate) use writer::TableWriter;

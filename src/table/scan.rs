@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::reader::HeldBlock;
+use super::fetch::HeldBlock;
 use super::writer::LARGE_BYTES;
 use super::{FetchedBlock, Table};
 use crate::counters::Counter;

@@ -142,7 +142,9 @@ impl TableWriter {
         Ok(())
     }
 
-    /// How long the current block may grow.
+    /// How long the current block may grow: to the end of the page that it starts in. With entries
+    /// of a kilobyte, every other block is then a single one that crosses into the next page. Letting
+    /// those grow would halve a scan's blocks, but have most look-ups wait for two pages.
     #[inline]
     fn room(&self) -> usize {
         let used = match self.properties.compression {

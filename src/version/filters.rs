@@ -1,6 +1,6 @@
 //! Giving each elastic filter in a version its share of memory.
 
-use super::{LiveTable, Version};
+use super::{LiveTable, Settings, Version};
 use crate::error::Result;
 use crate::filter::budget::{self, Claim};
 use crate::filter::in_table::TableFilter;
@@ -49,8 +49,13 @@ impl Version {
         if would_waste >= WORTH_MOVING * wasted {
             return Ok(None);
         }
-        let mut next = self.clone();
-        next.split_budget().map(|()| Some(next))
+        self.with_settings(self.settings).map(Some)
+    }
+
+    /// The same tables, with the filter memory that `settings` allow.
+    pub fn with_settings(&self, settings: Settings) -> Result<Self> {
+        let mut next = Self { settings, ..self.clone() };
+        next.split_budget().map(|()| next)
     }
 
     fn shares(&self) -> Vec<Share> {

@@ -17,7 +17,7 @@ pub(crate) fn value_offsets(
     least_bytes: usize,
 ) -> Result<HashMap<Sequence, Range<u64>>> {
     let read_up_to = |offset, len: u64| file.read_at(offset, len.min(file.len() - offset));
-    let front = read_up_to(0, RECORDS_OFFSET as u64)?.to_vec();
+    let front = file.read_front(RECORDS_OFFSET)?.to_vec();
     let mut offsets = HashMap::new();
     let Ok(header) = LogFile::from_bytes(file.path().into(), front).header() else {
         return Ok(offsets);

@@ -31,7 +31,7 @@ impl LogFile {
     pub fn read(folder: &Folder, path: PathBuf) -> Result<Self> {
         // The marks are read before the length, so that they never pass it on a log being written.
         let file = folder.open_path(path.clone(), ReadMode::Pread)?;
-        let front = file.read_at(0, file.len().min(RECORDS_OFFSET as u64))?;
+        let front = file.read_front(RECORDS_OFFSET)?;
         let bytes = folder.open_path(path.clone(), ReadMode::Pread)?.read_all()?;
         Ok(Self { path, bytes, marks: decode_marks(&front) })
     }

@@ -27,8 +27,7 @@ pub(crate) struct Replayed {
 impl LogChain {
     /// `names` is the folder's listing. The manifest names `first_log` only once its header is durable.
     pub fn read(folder: &Folder, names: &[FileName], first_log: u64) -> Result<Self> {
-        let path = |number| folder.path_of(FileName::Log(number));
-        let missing = |number| Error::corruption(&path(number), 0, "the log is missing");
+        let missing = |number| folder.damaged(FileName::Log(number), "the log is missing");
         if !names.contains(&FileName::Log(first_log)) {
             return Err(missing(first_log));
         }
@@ -39,7 +38,7 @@ impl LogChain {
             if number < first_log {
                 continue;
             }
-            let file = LogFile::read(folder, path(number))?;
+            let file = LogFile::read(folder, folder.path_of(name))?;
             let was_synced = file.marked_len() > 0 || number == first_log;
             let header = match file.header() {
                 Err(error @ Error::UnsupportedVersion { .. }) => return Err(error),

@@ -1,19 +1,20 @@
 //! A file as labelled spans of bytes, read with the engine's own decoders.
 
+mod notes;
+
 use std::path::Path;
+
+use notes::counted;
 
 use crate::env::{FileName, FileReader, Folder, LOCK_FILE, ReadMode, real_fs};
 use crate::error::{Error, Result};
-use crate::filter::bloom::LineBloom;
 use crate::format::codec::CRC_BYTES;
-use crate::format::entry::{Entry, Write};
-use crate::format::keyspace::Keyspace;
-use crate::format::op::{Op, by_keyspace};
+use crate::format::op::Op;
 use crate::format::stamp::STAMP_BYTES;
 use crate::table::{Table, TableContext, footer};
-use crate::text::{quoted, quoted_start};
+use crate::text::quoted;
+use crate::version::deletes_file;
 use crate::version::manifest::{self, Manifest, Section};
-use crate::version::{ListedTree, Settings, deletes_file};
 use crate::wal::{self, LogFile};
 
 /// A stretch of a file. Labels and notes are for people, and may change with the format.
@@ -117,19 +118,12 @@ impl Spans {
 
     fn add_table(&mut self, table: &Table) -> Result<()> {
         for block in 0..table.index.block_count() {
-            self.add_read(table.index.span(block).end, "data block", block_note(table, block))?;
+            self.add_read(table.index.span(block).end, "data block", notes::block(table, block))?;
         }
         for section in &table.footer.sections {
-            let label = match section.kind {
-                footer::BLOOM | footer::RIBBON_PLANE => "filter",
-                footer::RANGE_FILTER => "range filter",
-                footer::WINDOW => "window",
-                footer::INDEX => "index",
-                footer::PROPERTIES => "properties",
-                _ => "section",
-            };
             self.skip_to(section.offset);
-            self.add_read(section.offset + section.len, label, section_note(table, section))?;
+            let end = section.offset + section.len;
+            self.add_read(end, section.name(), notes::section(table, section))?;
         }
         self.skip_to(table.footer.offset);
         let sections = counted(table.footer.sections.len() as u64, "section", "sections");
@@ -154,7 +148,7 @@ impl Spans {
         }
         for record in log.records() {
             let count = Op::count_sequences(record.ops);
-            let mut note = format!("#{sequence} {}", first_op_note(record.ops));
+            let mut note = format!("#{sequence} {}", notes::first_op(record.ops));
             if count > 1 {
                 note += &format!(" and {}", counted(count - 1, "more write", "more writes"));
             }
@@ -179,7 +173,7 @@ impl Spans {
         self.add(self.end() + encoded_len(|out| keyspace.encode(out)), "keyspace", name);
         for delete in &set.deletes {
             let len = encoded_len(|out| deletes_file::encode(delete, out));
-            let range = range_note(&delete.span.start, delete.span.end.as_deref());
+            let range = notes::range(&delete.span.start, delete.span.end.as_deref());
             self.add(self.end() + len, "delete", format!("#{} {range}", delete.sequence));
         }
         self.add(file.len(), "checksum", "of all that follows the stamp");
@@ -198,7 +192,7 @@ impl Spans {
                 }
                 _ => encoded_len(|out| section.encode(out)),
             };
-            let (label, note) = manifest_note(&section);
+            let (label, note) = notes::manifest_section(&section);
             match section {
                 Section::Tree(tree) if tree.keyspace.id == 0 => {
                     header = format!("{note}; {header}")
@@ -217,117 +211,8 @@ impl Spans {
     }
 }
 
-/// A label and a note.
-fn manifest_note(section: &Section) -> (&'static str, String) {
-    match *section {
-        Section::Tree(ListedTree { keyspace, settings, .. }) => {
-            let Settings { filter, compaction, compression } = settings;
-            let note =
-                format!("filter {filter}; compaction {compaction:?}; compression {compression:?}");
-            let name = if keyspace.id == 0 { String::new() } else { quoted(&keyspace.name) + ": " };
-            ("keyspace", name + &note.to_lowercase())
-        }
-        Section::Run(run) => {
-            let origin = if run.is_merged { "merged" } else { "flushed" };
-            let names = run.tables.iter().map(|&(number, _)| FileName::Table(number).to_string());
-            ("run", format!("{origin}: {}", Vec::from_iter(names).join(" ")))
-        }
-        Section::Deletes(number) => ("range deletes", FileName::Deletes(number).to_string()),
-        Section::Values(number, _) => ("value file", FileName::Values(number).to_string()),
-    }
-}
-
 fn encoded_len(encode: impl FnOnce(&mut Vec<u8>)) -> u64 {
     let mut bytes = Vec::new();
     encode(&mut bytes);
     bytes.len() as u64
-}
-
-fn first_op_note(record: &[u8]) -> String {
-    let Some((keyspace, ops)) = by_keyspace(record).next() else { return "nothing".into() };
-    let note = match Op::decode_all(ops).next() {
-        Some(Op::Write(Write { key, content })) if content.is_tombstone() => {
-            format!("delete {}", quoted_start(key))
-        }
-        Some(Op::Write(Write { key, content })) => {
-            format!(
-                "put {}{}",
-                quoted_start(key),
-                content.deadline().map_or("", |_| " with a deadline")
-            )
-        }
-        Some(Op::DeleteRange { start, end }) => {
-            format!("delete {}", range_note(start, end))
-        }
-        Some(Op::Keyspace(_)) | None => "nothing".into(),
-    };
-    note + &keyspace_note(&keyspace)
-}
-
-fn range_note(start: &[u8], end: Option<&[u8]>) -> String {
-    format!("from {} to {}", quoted_start(start), end.map_or("the end".into(), quoted_start))
-}
-
-fn keyspace_note(keyspace: &Keyspace) -> String {
-    if keyspace.id == 0 { String::new() } else { format!(" in {}", quoted(&keyspace.name)) }
-}
-
-fn block_note(table: &Table, block: usize) -> Result<String> {
-    let chunk = table.read_block(block)?.chunk()?;
-    let key = |entry: Option<Entry>| quoted_start(entry.expect("a block has entries").key);
-    let (first, last) = (key(chunk.entries().next()), key(chunk.entries().next_back()));
-    Ok(format!("{}, {first} to {last}", counted(chunk.slots.len() as u64, "entry", "entries")))
-}
-
-fn section_note(table: &Table, section: &footer::Section) -> Result<String> {
-    let (contents, about) = (section.read(&table.file)?, &table.properties);
-    Ok(match section.kind {
-        footer::BLOOM => {
-            let malformed = || table.file.damaged(section.offset, "the filter is malformed");
-            let shape = LineBloom::decode(&contents).ok_or_else(malformed)?.shape();
-            let percent = match 100.0 * shape.rate(about.filter_items) {
-                ..0.01 => "under 0.01".into(),
-                percent => format!("{percent:.2}"),
-            };
-            format!(
-                "Bloom: {} bits, {}, {}; {percent}% false positives",
-                8 * shape.bytes(),
-                counted(about.filter_items, "item", "items"),
-                counted(shape.probes.into(), "probe", "probes"),
-            )
-        }
-        footer::RIBBON_PLANE => "one Ribbon plane, which halves the false positives".into(),
-        footer::RANGE_FILTER => {
-            let bytes = table.load_range_filter()?.map_or(0, |filter| filter.bytes());
-            let bits = 8.0 * bytes as f64 / about.keys as f64;
-            format!("where each key lies in its block, in {bits:.1} bits a key")
-        }
-        footer::WINDOW => table.load_window()?.map_or_else(String::new, |window| {
-            let [least, greatest] = window.ends().map(quoted_start);
-            format!("after the prefix comes {least} to {greatest}")
-        }),
-        footer::INDEX => {
-            let blocks = counted(table.index.block_count() as u64, "block", "blocks");
-            format!("separator and length of {blocks}")
-        }
-        footer::PROPERTIES => format!(
-            "{} ({} deleted), {} to {}{}, writes #{} to #{}{}",
-            counted(about.keys, "key", "keys"),
-            about.tombstones,
-            quoted_start(&about.first_key),
-            quoted_start(&about.last_key),
-            keyspace_note(&about.origin.keyspace),
-            about.oldest,
-            about.newest,
-            match about.values.len() as u64 {
-                0 => String::new(),
-                files => format!("; large values in {}", counted(files, "file", "files")),
-            }
-        ),
-        kind => format!("of kind {kind}, which this release passes over"),
-    })
-}
-
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }

@@ -119,14 +119,14 @@ pub(super) struct Position {
     slot: usize,
 }
 
-pub(super) struct Tree {
+pub(super) struct BTree {
     pub arena: Arena,
     nodes: Vec<Node>,
     root: NodeId,
     bytes: usize,
 }
 
-impl Tree {
+impl BTree {
     /// `arena_bytes` is reserved at once. With 0 the tree starts at about a hundred bytes.
     pub fn new(arena_bytes: usize) -> Self {
         let arena = Arena::with_capacity(arena_bytes);
