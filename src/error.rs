@@ -42,8 +42,8 @@ pub enum Error {
     /// [`Snapshot`](crate::Snapshot), [`Transaction`](crate::Transaction) or [`Iter`](crate::Iter)
     /// keeps it open.
     #[error(
-        "{} is open elsewhere: in another process, or through a Db, Snapshot or Iter that this \
-         one still holds; close it there, or open it with beside_writer to read it",
+        "{} is open elsewhere: in another process, or through a Db, Snapshot, Transaction or Iter \
+         that this one still holds; close it there, or open it with beside_writer to read it",
         path.display()
     )]
     #[non_exhaustive]

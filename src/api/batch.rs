@@ -16,6 +16,7 @@ use crate::store::{Batch, TreeName};
 pub struct WriteBatch(pub(super) Batch);
 
 /// Adds writes for one keyspace to a batch: see [`WriteBatch::on`].
+#[must_use = "only the calls made on this go to that keyspace"]
 pub struct BatchOn<'a> {
     batch: &'a mut Batch,
     tree: &'a Arc<TreeName>,
@@ -34,7 +35,8 @@ impl WriteBatch {
         batch
     }
 
-    /// For adding writes to a keyspace, whichever handle of its store writes the batch.
+    /// For adding writes to a keyspace, whichever handle of its store writes the batch. Another
+    /// store refuses the batch.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;

@@ -110,8 +110,8 @@ impl Iter {
         Ok(ScanExplanation { keys, runs: self.scan.as_ref().map(Scan::runs).unwrap_or_default() })
     }
 
-    /// Starts again, forward or back, at the first key of its range that is not less than `key`.
-    /// It still shows the moment at which it was made, and works even after the last item.
+    /// Starts again: what is left is the keys of its range from `key` on, wherever either end was
+    /// before. It still shows the moment at which it was made, and works even after the last item.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;

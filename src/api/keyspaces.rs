@@ -8,8 +8,8 @@ use crate::store::KeyspaceOptions;
 
 impl Db {
     /// A handle on the keyspace `name`, which is made if it is not there. In a read-only store that
-    /// fails with [`Error::ReadOnly`](crate::Error::ReadOnly). A name is any text of 1 to 255 bytes.
-    /// Names belong to the store, so it doesn't matter which handle is asked.
+    /// fails with [`Error::InvalidOption`](crate::Error::InvalidOption). A name is any text of 1 to 255
+    /// bytes. Names belong to the store, so it doesn't matter which handle is asked.
     ///
     /// Each keyspace has its own keys, tables, settings and [`stats`](Db::stats). All share one log
     /// and one `memtable_bytes`, so batches and snapshots span them. Making one takes a few syncs.
@@ -37,7 +37,7 @@ impl Db {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn keyspace_with(&self, name: impl AsRef<str>, options: KeyspaceOptions) -> Result<Self> {
-        let tree = self.store().open_keyspace(name.as_ref(), options)?;
+        let tree = self.store().open_keyspace(name.as_ref(), &options)?;
         let handle = Arc::new(Handle { tree, open: self.handle.open.clone() });
         Ok(Self { handle, use_filters: self.use_filters })
     }

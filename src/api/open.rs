@@ -24,7 +24,8 @@ impl Db {
 impl Options {
     /// Opens the store in a folder. Unless it is read-only, a missing or empty folder becomes one.
     ///
-    /// It fails at once with [`Error::Locked`](crate::Error::Locked) if the store is open elsewhere.
+    /// It fails at once with [`Error::Locked`](crate::Error::Locked) if the store is open elsewhere,
+    /// unless both only read, or this opens it [`beside_writer`](Self::beside_writer).
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Db> {
         self.open_on(real_fs(path.as_ref())?, path.as_ref())
     }

@@ -25,7 +25,8 @@ impl Db {
     /// then. Its space returns by itself. A later write of the key replaces the deadline too.
     ///
     /// Deadlines go by [`Options::clock`](crate::Options::clock). If that steps back, a key that
-    /// had expired is seen again, unless a flush or a merge has removed it meanwhile.
+    /// had expired is seen again, unless a flush or a merge has removed it meanwhile. A deadline
+    /// before 1970 or after 2554 becomes that limit.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;
@@ -156,8 +157,8 @@ impl Db {
     ///
     /// They go straight to tables, so they are written once, and any number takes the same memory.
     /// Other writers wait only for the commit, which flushes and syncs: for a few pairs a batch is
-    /// faster. A store makes one ingest at a time. A key out of order or repeated is an error, and
-    /// then nothing is stored.
+    /// faster. A store makes one ingest at a time, so the source must not wait for another. A key
+    /// out of order or repeated is an error, and then nothing is stored.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;

@@ -33,7 +33,7 @@ pub struct FilterPolicy {
     /// The range filter's memory for each key, from 4 to 64, if tables get one.
     pub range_bits_per_key: Option<f64>,
     /// Whether the elastic budget follows the traffic.
-    pub is_adaptive: bool,
+    pub adaptive: bool,
 }
 
 /// A range filter needs about three bits a key before it tells anything.
@@ -74,7 +74,7 @@ impl FilterPolicy {
             max_bytes: None,
             prefix: None,
             range_bits_per_key: None,
-            is_adaptive: false,
+            adaptive: false,
         }
     }
 
@@ -137,7 +137,7 @@ impl FilterPolicy {
     /// its memory. The split is renewed in the background, and no table is rewritten.
     #[must_use]
     pub fn adaptive(self) -> Self {
-        Self { is_adaptive: true, ..self }
+        Self { adaptive: true, ..self }
     }
 
     /// The memory for elastic filters that hold `keys`, beside other filters of `fixed_bytes`.
@@ -154,7 +154,7 @@ impl FilterPolicy {
         let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
         out.push(
             flag(HAS_CAP, self.max_bytes.is_some())
-                | flag(IS_ADAPTIVE, self.is_adaptive)
+                | flag(IS_ADAPTIVE, self.adaptive)
                 | flag(HAS_RANGES, self.range_bits_per_key.is_some()),
         );
         put_varint(out, self.max_bytes.unwrap_or(0) as u64);
@@ -176,7 +176,7 @@ impl FilterPolicy {
             } else {
                 None
             },
-            is_adaptive: flags & IS_ADAPTIVE != 0,
+            adaptive: flags & IS_ADAPTIVE != 0,
         };
         policy.validate().is_ok().then_some(policy)
     }
@@ -191,7 +191,7 @@ impl FilterPolicy {
         if let Some(bits) = self.range_bits_per_key {
             check_bits("range bits per key", bits, RANGE_BITS_PER_KEY)?;
         }
-        if self.is_adaptive && self.kind != FilterKind::Elastic {
+        if self.adaptive && self.kind != FilterKind::Elastic {
             let reason = "only elastic filters can follow the traffic; use FilterPolicy::elastic";
             return Err(Error::invalid("adaptive", reason));
         }
@@ -223,7 +223,7 @@ impl fmt::Display for FilterPolicy {
         if let Some(bytes) = self.max_bytes {
             write!(f, ", at most {bytes} bytes")?;
         }
-        if self.is_adaptive {
+        if self.adaptive {
             f.write_str(", adaptive")?;
         }
         if let Some(rule) = self.prefix {

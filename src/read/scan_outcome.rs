@@ -7,7 +7,7 @@ use crate::format::key::KeySpan;
 use crate::iter::{Cursor, Work};
 use crate::version::Version;
 
-/// What became of one run in a scan. Each has a counter in [`Stats`](crate::Stats).
+/// What became of one run in a scan. [`Stats`](crate::Stats) counts these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ScanOutcome {
@@ -29,7 +29,7 @@ pub enum ScanOutcome {
 }
 
 /// One run's part in a scan.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RunScan {
     /// The run, from 0 for the newest.

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::read::{RunScan, ScanOutcome};
 
 /// What a scan did: see [`Iter::explain`](crate::Iter::explain). `Display` prints it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ScanExplanation {
     /// How many keys it gave.

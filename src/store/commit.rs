@@ -49,7 +49,7 @@ impl Store {
 
     /// Moves an adaptive filter's memory to where the traffic is. Nothing on disk changes.
     pub(super) fn follow_traffic(&self) -> Result<()> {
-        for tree in self.trees().iter().filter(|tree| tree.version().settings.filter.is_adaptive) {
+        for tree in self.trees().iter().filter(|tree| tree.version().settings.filter.adaptive) {
             self.renew_in_memory(tree, Version::following_traffic)?;
         }
         Ok(())

@@ -7,6 +7,7 @@ use super::{KeyspaceOptions, Store, Tree};
 use crate::error::{Error, Result};
 use crate::format::keyspace::Keyspace;
 use crate::format::limits::KEYSPACE_NAME_BYTES;
+use crate::text::quoted;
 use crate::version::{Change, Edit, Version};
 
 impl Store {
@@ -27,7 +28,7 @@ impl Store {
         names
     }
 
-    pub fn open_keyspace(&self, name: &str, options: KeyspaceOptions) -> Result<Arc<Tree>> {
+    pub fn open_keyspace(&self, name: &str, options: &KeyspaceOptions) -> Result<Arc<Tree>> {
         options.validate()?;
         let is_as_asked = |tree: &Arc<Tree>| {
             let settings = tree.version().settings;
@@ -45,6 +46,13 @@ impl Store {
                     .map(|()| tree);
             }
             Some(tree) => Edit::of(tree.id(), Change::Set(options.over(tree.version().settings))),
+            None if self.options.read_only => {
+                let reason = format!(
+                    "there is none named {}, and a read-only store makes none",
+                    quoted(name)
+                );
+                return Err(Error::invalid("keyspace", reason));
+            }
             None => {
                 let id = self.next_keyspace.fetch_add(1, Relaxed);
                 let settings = options.over(self.unnamed.version().settings);

@@ -208,7 +208,7 @@ impl Options {
 ///
 /// The store records them. One that is not set here stays as it was, or in a new keyspace is the
 /// same as the unnamed keyspace's.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct KeyspaceOptions {
     filter: Option<FilterPolicy>,

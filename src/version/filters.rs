@@ -21,7 +21,7 @@ impl Version {
     /// Whether these look-ups are among those that an adaptive policy counts.
     #[inline]
     pub fn samples(&self, lookups: u64) -> bool {
-        self.settings.filter.is_adaptive
+        self.settings.filter.adaptive
             && self.context.sampler.picks(lookups, self.tables().map(|table| &table.traffic))
     }
 
@@ -38,7 +38,7 @@ impl Version {
 
     /// This version with its planes where the traffic wants them, if that is worth the move.
     pub fn following_traffic(&self) -> Result<Option<Self>> {
-        if !self.settings.filter.is_adaptive {
+        if !self.settings.filter.adaptive {
             return Ok(None);
         }
         let (mut wasted, mut would_waste) = (0.0, 0.0);
@@ -84,7 +84,7 @@ impl Version {
     fn miss_rates(&self, tables: &[LiveTable]) -> Vec<f64> {
         let keys: u64 = tables.iter().map(|table| table.properties.keys).sum();
         let shares = tables.iter().map(|table| table.properties.keys as f64 / keys as f64);
-        if !self.settings.filter.is_adaptive {
+        if !self.settings.filter.adaptive {
             return shares.collect();
         }
         let traffic = tables.iter().map(|table| &table.traffic);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use skipstone::{Db, FilterKind, FilterPolicy, Stats, Step};
+use skipstone::{Db, FilterKind, FilterPolicy, KeyspaceOptions, Stats, Step};
 
 use crate::{deal_tables, files, key, plain, put_all, scratch};
 
@@ -81,6 +81,21 @@ fn another_budget_changes_the_rate_and_no_file() {
     drop(plain().filter(FilterPolicy::elastic(3.0)).open(dir.path()).unwrap());
     let changed = files(dir.path()).into_iter().filter(|(path, bytes)| before[path] != *bytes);
     assert!(changed.map(|(path, _)| path).eq([dir.path().join("MANIFEST")]));
+}
+
+#[test]
+fn a_read_only_store_takes_another_budget_for_a_keyspace_too() {
+    let budget = |bits| KeyspaceOptions::new().filter(FilterPolicy::elastic(bits));
+    let dir = scratch();
+    let db = plain().open(dir.path()).unwrap().keyspace_with("a", budget(10.0)).unwrap();
+    deal_tables(&db, 1, 8000);
+    drop(db);
+    let (before, db) = (files(dir.path()), plain().read_only(true).open(dir.path()).unwrap());
+    for bits in [4u8, 16] {
+        let bytes = db.keyspace_with("a", budget(bits.into())).unwrap().stats().filter_bytes;
+        assert_eq!(bytes.div_ceil(1000), u64::from(bits), "{bytes}");
+    }
+    assert!(files(dir.path()) == before);
 }
 
 #[test]

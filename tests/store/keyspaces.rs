@@ -48,7 +48,7 @@ fn a_bad_name_or_a_read_only_store_makes_no_keyspace() {
     );
     drop(db);
     let db = Options::new().read_only(true).open(dir.path()).unwrap();
-    assert!(matches!(db.keyspace("a"), Err(Error::ReadOnly { .. })));
+    assert!(db.keyspace("a").unwrap_err().to_string().contains(r#"there is none named "a""#));
     assert!(db.keyspaces().is_empty());
 }
 

@@ -25,6 +25,7 @@ mod scans;
 mod space;
 mod tables;
 mod threads;
+mod traits;
 mod transactions;
 
 use std::collections::BTreeMap;

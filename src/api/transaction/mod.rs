@@ -44,6 +44,7 @@ pub struct Transaction {
 
 /// A transaction's calls for one keyspace: see [`Transaction::on`].
 #[derive(Debug)]
+#[must_use = "only the calls made on this go to that keyspace"]
 pub struct TransactionOn<'a> {
     tx: &'a mut Transaction,
     db: &'a Db,
@@ -51,7 +52,10 @@ pub struct TransactionOn<'a> {
 
 impl Db {
     /// Runs `body` in a [`Transaction`] and commits it. After a conflict it runs `body` again, so
-    /// that should have no other effects. If `body` fails, nothing is written.
+    /// that should have no other effects. If `body` fails, nothing is written. To give up with an
+    /// error of your own, use [`begin`](Db::begin).
+    ///
+    /// Write only through `tx`. A plain write in `body`, to a key that it read, conflicts on every try.
     ///
     /// Rivals take turns at their retries, so none of them starves. Plain writes take no turn: one
     /// that keeps changing what a slow `body` reads can hold it off.
@@ -94,7 +98,8 @@ impl Db {
 }
 
 impl Transaction {
-    /// For reading and writing another keyspace of the store, in this transaction.
+    /// For reading and writing another keyspace of the store, in this transaction. With a handle of
+    /// another store, the reads and the commit fail.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;

@@ -17,7 +17,8 @@ use crate::error::{Error, Result};
 pub struct Salvaged {
     /// How many keys the new store has, in all its keyspaces.
     pub keys: u64,
-    /// What could not be read, by file and offset. Keys outside all its ranges are as they were.
+    /// What could not be read, by file and offset. Keys outside all its ranges are as they were,
+    /// but for what the next field says.
     pub damage: Vec<Damage>,
     /// The manifest was lost, so nothing said which files were still in use. If a crash had left
     /// some that were not, deleted keys and dropped keyspaces are back, whatever `damage` says.
@@ -45,7 +46,8 @@ pub struct Damage {
     /// that [`Db::range`](crate::Db::range) takes. `None` if this damage cost no data. A log is not
     /// sorted, so damage there has no bounds.
     pub keys: Option<(Bound<Bytes>, Bound<Bytes>)>,
-    /// The keyspace of those keys, which is `""` for the unnamed one. `None` if they may be in any.
+    /// The keyspace of those keys, or `None` if they may be in any. It is `""` for the unnamed one,
+    /// which is the handle that `open` gives.
     pub keyspace: Option<String>,
 }
 

@@ -76,7 +76,7 @@ impl Method {
 
 impl Session<'_> {
     fn open(&self) -> Result<Vec<Handle>> {
-        let will_write = self.script.changes_the_store || self.store.shape.filter.is_adaptive;
+        let will_write = self.script.changes_the_store || self.store.shape.filter.adaptive;
         let sides = [true, false].into_iter().take(1 + usize::from(self.method.compare));
         sides.map(|filters| self.store.open(filters, self.method.tuning, will_write)).collect()
     }
@@ -88,7 +88,7 @@ impl Session<'_> {
         manner: Manner,
         lookups: u64,
     ) -> Pass<'a> {
-        let (writes, adapts) = (self.script.changes_the_store, self.store.shape.filter.is_adaptive);
+        let (writes, adapts) = (self.script.changes_the_store, self.store.shape.filter.adaptive);
         Pass { title, sides, manner, lookups, writes, adapts }
     }
 
@@ -150,7 +150,7 @@ impl Session<'_> {
             filter: filter.kind,
             bits_per_key: settings::bits_per_key(filter),
             range_bits_per_key: filter.range_bits_per_key,
-            adaptive: filter.is_adaptive,
+            adaptive: filter.adaptive,
             compaction: store.shape.compaction,
             tables: end.tables,
             runs: end.runs,

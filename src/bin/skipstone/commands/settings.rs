@@ -99,7 +99,7 @@ impl Settings {
 pub fn resized(mut policy: FilterPolicy, kind: FilterKind, bits_per_key: f64) -> FilterPolicy {
     (policy.kind, policy.bits_per_key) = (kind, bits_per_key);
     if kind != FilterKind::Elastic {
-        (policy.max_bytes, policy.is_adaptive) = (None, false);
+        (policy.max_bytes, policy.adaptive) = (None, false);
     }
     policy
 }
@@ -150,8 +150,8 @@ impl FilterExtras {
             policy.range_bits_per_key = (bits != 0.0).then_some(bits);
         }
         let is_elastic = policy.kind == FilterKind::Elastic;
-        policy.is_adaptive = self.adaptive.unwrap_or(policy.is_adaptive);
-        ensure!(is_elastic || !policy.is_adaptive, "--adaptive needs --filter elastic");
+        policy.adaptive = self.adaptive.unwrap_or(policy.adaptive);
+        ensure!(is_elastic || !policy.adaptive, "--adaptive needs --filter elastic");
         Ok(policy)
     }
 }

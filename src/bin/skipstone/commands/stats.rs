@@ -43,7 +43,7 @@ fn to_json(stats: &Stats, keyspaces: &[String]) -> Value {
         "max_filter_bytes": filter.max_bytes,
         "prefix": prefix,
         "range_bits_per_key": filter.range_bits_per_key,
-        "adaptive": filter.is_adaptive,
+        "adaptive": filter.adaptive,
         "compaction": name(stats.compaction),
         "compression": name(stats.compression),
         "tables": stats.tables,

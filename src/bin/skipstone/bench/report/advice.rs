@@ -106,7 +106,7 @@ fn rust(filter: FilterPolicy, keyspace: Option<&str>) -> String {
         _ => None,
     });
     policy.extend(filter.range_bits_per_key.map(|bits| format!(".ranges({bits:?})")));
-    policy.extend(filter.is_adaptive.then_some(".adaptive()"));
+    policy.extend(filter.adaptive.then_some(".adaptive()"));
     match keyspace {
         Some(name) => {
             format!("db.keyspace_with({name:?}, KeyspaceOptions::new().filter({policy}))")
@@ -130,5 +130,5 @@ fn flags(filter: FilterPolicy, given: FilterPolicy) -> String {
     });
     let range_bits = filter.range_bits_per_key.or(given.range_bits_per_key.and(Some(0.0)));
     flags.extend(range_bits.map(|bits| format!(" --range-bits {bits}")));
-    flags + if filter.is_adaptive { " --adaptive" } else { "" }
+    flags + if filter.adaptive { " --adaptive" } else { "" }
 }
