@@ -52,7 +52,7 @@ pub(crate) enum Nearest {
     Nothing,
     /// It may lie at the very edge of the span.
     Anywhere,
-    /// A scan comes to it no sooner than to this key.
+    /// A scan comes to it no sooner than to this key, which lies past the span's near edge.
     NotBefore(Vec<u8>),
 }
 
@@ -93,7 +93,12 @@ impl RangeFilter {
             },
             _ => None,
         };
-        bound.map_or(Nearest::Anywhere, Nearest::NotBefore)
+        // A bound is cut short, and so may lie outside the span. A merge can't step back to it.
+        let is_inside = |bound: &Vec<u8>| match is_backward {
+            false => **bound > *start,
+            true => end.is_none_or(|end| **bound < *end),
+        };
+        bound.filter(is_inside).map_or(Nearest::Anywhere, Nearest::NotBefore)
     }
 
     /// Starts loading the memory that [`Self::nearest`] will read.

@@ -95,6 +95,7 @@ fn no_key_is_hidden_or_lies_before_a_bound_in_either_direction() {
                             let is_before =
                                 |key| if is_backward { key > &bound } else { key < &bound };
                             assert!(!keys[from..to].iter().any(is_before), "{bound:?}");
+                            assert!(is_before(if is_backward { end } else { start }), "{bound:?}");
                             answers[1] += 1;
                         }
                     }
