@@ -90,6 +90,8 @@ impl Store {
         let committed = flushed.and_then(|()| self.commit(edit));
         let mut writer = self.writer.lock();
         if committed.is_ok() {
+            // A reader who loaded the view before the ingest must not find later writes in it.
+            writer.renew_empty_memtable(tree, self.options.memtable_bytes);
             writer.last_sequence = sequence;
             self.visible.store(sequence, Release);
         }

@@ -57,6 +57,16 @@ impl Writer {
         self.memtable_bytes += memtable.bytes() - before;
     }
 
+    /// Puts another in place of the tree's memtable, which has taken no write yet.
+    pub fn renew_empty_memtable(&mut self, tree: &Tree, capacity_bytes: usize) {
+        let view = tree.view.load_full();
+        let mut memtables = view.memtables.clone();
+        memtables[0] = Arc::new(Memtable::new(first_guess(capacity_bytes, self.trees.len())));
+        self.memtable_bytes =
+            self.memtable_bytes + memtables[0].bytes() - view.memtables[0].bytes();
+        tree.view.store(Arc::new(View { memtables, version: view.version.clone() }));
+    }
+
     /// Gives every tree a new memtable, and leaves the old ones to be flushed.
     pub fn rotate_memtables(&mut self, capacity_bytes: usize) {
         let (mut full, least_bytes) = (Vec::new(), first_guess(capacity_bytes, self.trees.len()));

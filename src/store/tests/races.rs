@@ -41,6 +41,19 @@ fn an_ingest_waits_for_another_and_is_newer() {
     assert_eq!(db.get("key").unwrap().unwrap(), "second");
 }
 
+/// A reader may be held up for any time between loading its view and taking its sequence.
+#[test]
+fn a_view_that_lacks_an_ingest_lacks_the_writes_after_it() {
+    let (disk, db) = open(on_demand());
+    let mut before = None;
+    let ingest = || assert_eq!(db.ingest([("data", "")]).unwrap(), 1);
+    during(&disk, Call::Rename, ingest, || before = Some(db.tree().view.load_full()));
+    db.put("the data is loaded", "").unwrap();
+    let before = before.unwrap();
+    assert!(before.version.runs.is_empty());
+    assert!(before.memtables.iter().all(|memtable| memtable.is_empty()));
+}
+
 #[test]
 fn an_ingest_that_the_writers_overtake_is_refused() {
     let (_, db) = open(on_demand());
