@@ -23,7 +23,7 @@ pub(super) struct Readers {
 }
 
 impl Store {
-    /// The time for a reader who has already loaded its sequence.
+    /// The time, or 0 while no value has had a deadline.
     #[inline]
     pub fn now(&self) -> Time {
         if self.has_deadlines.load(Relaxed) { self.read_clock() } else { 0 }
@@ -33,21 +33,26 @@ impl Store {
         self.options.clock.now()
     }
 
+    /// For a reader who took `time` from [`Self::now`] before all else. Were the time taken last, a
+    /// key could be renewed and its old deadline pass in between, and the key would seem absent.
     #[inline]
-    fn present(&self) -> Moment {
-        Moment { sequence: self.visible.load(Acquire), time: self.now() }
+    fn present(&self, time: Time) -> Moment {
+        let sequence = self.visible.load(Acquire);
+        // The store's first deadline may have come since.
+        Moment { sequence, time: if time == 0 { self.now() } else { time } }
     }
 
     /// Where to read, and when: at a pinned moment, or else at present.
     ///
-    /// The view must be loaded first. Say that we took sequence 5, and before we loaded the view our
+    /// The view must be loaded before the sequence. Say that we took sequence 5, and then our
     /// key was written again as 6 and flushed. The flush drops entry 5, as no snapshot holds it,
     /// and we may not see 6: the key would seem absent. A view loaded first keeps what it has.
     #[inline(always)]
     pub fn at(&self, tree: &Tree, pinned: Option<Moment>) -> Result<(Guard<Arc<View>>, Moment)> {
+        let time = if pinned.is_none() { self.now() } else { 0 };
         let view = tree.view.load();
         view.version.check_is_live()?;
-        Ok((view, pinned.unwrap_or_else(|| self.present())))
+        Ok((view, pinned.unwrap_or_else(|| self.present(time))))
     }
 
     /// Keeps all that the present moment sees, until it is unpinned.
@@ -57,7 +62,7 @@ impl Store {
     /// when it began, so the pin takes that time if the clock has stepped back since.
     pub fn pin(&self) -> Moment {
         let mut readers = self.readers.lock();
-        let mut moment = self.present();
+        let mut moment = self.present(self.now());
         moment.time = readers.judging_at.iter().copied().fold(moment.time, Time::max);
         *readers.snapshots.entry(moment).or_default() += 1;
         moment

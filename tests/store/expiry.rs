@@ -1,8 +1,9 @@
 //! An expired key is absent for every call, uncovers nothing, and gives its space back.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Barrier};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use skipstone::{Compaction, Db, HiddenBy, Options, WriteBatch};
@@ -18,6 +19,35 @@ fn with_clock(options: Options) -> (Options, Arc<AtomicU64>) {
     let now = Arc::new(AtomicU64::new(0));
     let shown = now.clone();
     (options.clock(move || second(shown.load(Relaxed))), now)
+}
+
+#[test]
+fn a_key_that_is_renewed_in_time_is_never_absent_however_slow_the_reader() {
+    let reads: [fn(&Db) -> bool; 3] = [
+        |db| db.contains_key("lease").unwrap(),
+        |db| db.iter().next().is_some(),
+        |db| db.snapshot().contains_key("lease").unwrap(),
+    ];
+    for read in reads {
+        let (now, gate) = (Arc::new(AtomicU64::new(5)), Arc::new(Barrier::new(2)));
+        let (shown, held) = (now.clone(), gate.clone());
+        let clock = move || {
+            if thread::current().name() == Some("slow") {
+                held.wait();
+                held.wait();
+            }
+            second(shown.load(Relaxed))
+        };
+        let db = Options::new().background_threads(false).clock(clock).open_in_memory().unwrap();
+        db.put_until("lease", "", second(10)).unwrap();
+        let (slow, its_db) = (thread::Builder::new().name("slow".into()), db.clone());
+        let reader = slow.spawn(move || read(&its_db)).unwrap();
+        gate.wait();
+        db.put_until("lease", "", second(20)).unwrap();
+        now.store(11, Relaxed);
+        gate.wait();
+        assert!(reader.join().unwrap());
+    }
 }
 
 #[test]
