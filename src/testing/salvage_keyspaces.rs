@@ -112,8 +112,9 @@ fn what_a_crash_left_of_a_dropped_keyspace_joins_no_namesake() {
 }
 
 #[test]
-fn with_no_manifest_an_ingest_counts_only_if_it_committed() {
+fn among_unlisted_files_an_ingest_counts_only_if_it_committed() {
     let (disk, db) = open(Image::default());
+    db.put("a", "in the first table").and_then(|()| db.flush()).unwrap();
     db.put("a", "before").and_then(|()| db.ingest([("a", "ingested"), ("b", "ingested")])).unwrap();
     db.put("b", "after").unwrap();
     // This one has ended its first table when the crash comes.
@@ -123,9 +124,10 @@ fn with_no_manifest_an_ingest_counts_only_if_it_committed() {
         if key < 99 { Ok(([key; 1000], [])) } else { Err(std::io::Error::other("crash")) }
     });
     db.try_ingest(pairs).unwrap_err();
-    let (_, db) = salvage(without_manifest(&crashed.unwrap()));
-    assert_eq!(
-        Vec::from_iter(everything(&db).unwrap().into_values().map(|held| held.0)),
-        ["ingested", "after"]
-    );
+    for lost in ["MANIFEST", "000001.sst"] {
+        let (_, db) =
+            salvage(crashed.as_ref().unwrap().with_file(&Path::new(STORE).join(lost), None));
+        let values = Vec::from_iter(everything(&db).unwrap().into_values().map(|held| held.0));
+        assert_eq!(values, ["ingested", "after"], "without {lost}");
+    }
 }

@@ -78,7 +78,7 @@ pub(crate) fn salvage_on(fs: Arc<dyn Fs>, from: &Path, to: &Path) -> Result<Salv
     let mut sources = Sources::find(&context, &names, manifest.as_ref(), &findings)?;
     let last_logged = logs::read(folder, &names, manifest.as_ref(), &mut sources, &findings)?;
     let last =
-        last_logged.filter(|_| manifest.is_none()).map_or(Sequence::MAX, |at| at + FAR_AHEAD);
+        last_logged.filter(|_| sources.has_unlisted).map_or(Sequence::MAX, |at| at + FAR_AHEAD);
     let sources = sources.finish(&context, &findings)?;
 
     let mut keys = 0;

@@ -30,6 +30,8 @@ pub(super) struct Sources {
     next_keyspace: u64,
     /// Tables that nothing assigns to a keyspace.
     strays: Vec<u64>,
+    /// Whether files count that no manifest lists.
+    pub has_unlisted: bool,
 }
 
 impl Sources {
@@ -42,7 +44,7 @@ impl Sources {
     ) -> Result<Self> {
         let by_id = [(0, Source::default())].into();
         let next_keyspace = manifest.map_or(1, |manifest| manifest.next_keyspace);
-        let mut sources = Self { by_id, next_keyspace, strays: Vec::new() };
+        let mut sources = Self { by_id, next_keyspace, strays: Vec::new(), has_unlisted: false };
         let mut first_unlisted = 0;
         if let Some(manifest) = manifest {
             for tree in &manifest.trees {
@@ -56,6 +58,7 @@ impl Sources {
             }
             first_unlisted = manifest.next_file;
         }
+        sources.has_unlisted = true;
         for &name in names.iter().filter(|name| name.number() >= Some(first_unlisted)) {
             match name {
                 FileName::Table(number) => match keyspace_of(context, number) {
