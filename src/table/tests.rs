@@ -209,6 +209,32 @@ fn keys_whose_heads_tie_are_found_among_many_groups() {
     }
 }
 
+#[test]
+fn verify_finds_a_filter_or_a_window_that_is_another_tables() {
+    let write = |suffix: char| {
+        let db = crate::Options::new().filter(FilterPolicy::bloom(10.0).prefix_len(4).ranges(64.0));
+        let db = db.open_in_memory().unwrap();
+        (1000..1100).for_each(|number| db.put(format!("{number}{suffix}"), "").unwrap());
+        db.flush().unwrap();
+        db.tree().version().runs[0].tables[0].table.clone()
+    };
+    let (ours, theirs) = (write('a'), write('z'));
+    for (kind, fault) in [
+        (footer::BLOOM, "the filter denies"),
+        (footer::RANGE_FILTER, "the range filter denies"),
+        (footer::WINDOW, "outside the table's window"),
+    ] {
+        let [to, from] = [&ours, &theirs].map(|table| table.footer.of_kind(kind).next().unwrap());
+        let mut bytes = ours.file.read_all().unwrap();
+        bytes[to.offset as usize..][..to.len as usize]
+            .copy_from_slice(&theirs.file.read_at(from.offset, from.len).unwrap());
+        let number = 100 + u64::from(kind);
+        ours.context.folder.create_whole(FileName::Table(number), &bytes).unwrap();
+        let error = Table::open(&ours.context, number).unwrap().verify().unwrap_err();
+        assert!(error.to_string().contains(fault), "{error}");
+    }
+}
+
 /// Each key has a block to itself, as release 1 gave a large value.
 fn version_1_file(keys: &Keys) -> Vec<u8> {
     let (mut file, mut index, mut properties) = (Vec::new(), Vec::new(), Properties::default());
