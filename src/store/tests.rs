@@ -258,19 +258,19 @@ fn a_flush_waits_until_readers_see_the_writes_that_it_keeps() {
     });
 }
 
-/// A reader asks the clock just after it has taken its sequence, so the clock can stand in for a
-/// thread that writes and flushes at that very point.
+/// A reader asks a clock that shows 0 a second time, just after it has taken its sequence. So the
+/// clock can stand in for a thread that writes and flushes at that very point.
 #[test]
 fn a_reader_loads_its_view_before_its_sequence() {
-    let intruder = Arc::new(Mutex::new(None::<Db>));
+    let intruder = Arc::new(Mutex::new(Vec::<Option<Db>>::new()));
     let waiting = intruder.clone();
     let (_, db) = open(on_demand().clock(move || {
-        let db = waiting.lock().take();
+        let db = waiting.lock().pop().flatten();
         db.inspect(|db| db.put("key", "new").and_then(|()| db.flush()).unwrap());
         SystemTime::UNIX_EPOCH
     }));
     db.put_until("key", "old", SystemTime::now()).unwrap();
-    *intruder.lock() = Some(db.clone());
+    *intruder.lock() = vec![Some(db.clone()), None];
     assert_eq!(db.get("key").unwrap().unwrap(), "old");
     assert_eq!(db.get("key").unwrap().unwrap(), "new");
 }

@@ -88,12 +88,12 @@ fn a_read_only_store_takes_another_budget_for_a_keyspace_too() {
     let budget = |bits| KeyspaceOptions::new().filter(FilterPolicy::elastic(bits));
     let dir = scratch();
     let db = plain().open(dir.path()).unwrap().keyspace_with("a", budget(10.0)).unwrap();
-    deal_tables(&db, 1, 8000);
+    deal_tables(&db, 1, 16_000);
     drop(db);
     let (before, db) = (files(dir.path()), plain().read_only(true).open(dir.path()).unwrap());
-    for bits in [4u8, 16] {
-        let bytes = db.keyspace_with("a", budget(bits.into())).unwrap().stats().filter_bytes;
-        assert_eq!(bytes.div_ceil(1000), u64::from(bits), "{bytes}");
+    for bits in [4, 16] {
+        let bytes = db.keyspace_with("a", budget(bits as f64)).unwrap().stats().filter_bytes;
+        assert!((1000 * bits - 1100..=1000 * bits).contains(&bytes), "{bytes}");
     }
     assert!(files(dir.path()) == before);
 }
