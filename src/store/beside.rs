@@ -110,11 +110,13 @@ fn open_logs(
     while let Some(name @ FileName::Log(number)) = names.pop_first() {
         if let Some(file) = open_if_there(folder, name, ReadMode::Pread)? {
             let mut front = file.read_front(RECORDS_OFFSET)?.into_owned();
-            // A log that is only just being made has no write yet, and recovery will pass it over.
+            // The listing is already old, so try the next log too. But one that is only just being
+            // made is the newest. It has no write yet, and recovery will pass it over.
+            if front.len() == RECORDS_OFFSET {
+                names.extend(number.checked_add(1).map(FileName::Log));
+            }
             front.resize(RECORDS_OFFSET, 0);
             fronts.insert(name, front);
-            // The listing is already old.
-            names.extend(number.checked_add(1).map(FileName::Log));
         }
     }
     // Only the newest can still grow, since each of the others had a successor before this.
@@ -140,9 +142,11 @@ fn open_if_there(folder: &Folder, name: FileName, mode: ReadMode) -> Result<Opti
 
 #[cfg(test)]
 mod tests {
+    use std::path::PathBuf;
     use std::thread;
 
     use crate::env::sim::{Call, Image, SimDisk};
+    use crate::env::{FileName, ReadMode};
     use crate::store::Steps;
     use crate::{Bytes, Db, Options, Result};
 
@@ -217,6 +221,29 @@ mod tests {
             let disk = SimDisk::new(disk.image());
             let seen = open_beside_around(&disk, at, call, || drop(open(&disk)));
             assert!(seen.contains_key("key").unwrap(), "before call {at}");
+        }
+    }
+
+    #[test]
+    fn a_log_that_was_only_being_made_is_no_hole_before_the_next() {
+        let later = SimDisk::new(Image::default());
+        let options = Options { steps: Steps::OnDemand, ..Options::new().memtable_bytes(1) };
+        let db = options.open_on(later.fs(), "/store".as_ref()).unwrap();
+        ["a", "b", "c"].iter().for_each(|key| db.put(key, "").and_then(|()| db.sync()).unwrap());
+        let folder = db.store().folder();
+        let [second, third] = [2, 3].map(|number| folder.path_of(FileName::Log(number)));
+        let bytes = |path: &PathBuf| folder.open_path(path.clone(), ReadMode::Pread)?.read_all();
+        let earlier = later.image().with_file(&second, Some(Vec::new())).with_file(&third, None);
+
+        let disk = SimDisk::new(earlier.clone());
+        open_beside(&disk);
+        for (at, call) in disk.take_calls().into_iter().enumerate().skip(1) {
+            let disk = SimDisk::new(earlier.clone());
+            let seen = open_beside_around(&disk, at, call, || {
+                disk.fs().reopen(&second).unwrap().write_at(0, &bytes(&second).unwrap()).unwrap();
+                disk.fs().create(&third).unwrap().write_at(0, &bytes(&third).unwrap()).unwrap();
+            });
+            assert!(seen.contains_key("a").unwrap(), "before call {at}");
         }
     }
 
