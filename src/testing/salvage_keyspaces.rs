@@ -114,7 +114,7 @@ fn what_a_crash_left_of_a_dropped_keyspace_joins_no_namesake() {
 #[test]
 fn among_unlisted_files_an_ingest_counts_only_if_it_committed() {
     let (disk, db) = open(Image::default());
-    db.put("a", "in the first table").and_then(|()| db.flush()).unwrap();
+    db.put("a", "first").and_then(|()| db.flush()).unwrap();
     db.put("a", "before").and_then(|()| db.ingest([("a", "ingested"), ("b", "ingested")])).unwrap();
     db.put("b", "after").unwrap();
     // This one has ended its first table when the crash comes.

@@ -1,7 +1,6 @@
 //! No filter hides a key, a tombstone or a range delete, however awkward the keys.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Unbounded};
+use std::collections::BTreeMap;
 
 use rand::prelude::*;
 use skipstone::{Bytes, Error, FilterPolicy, MAX_KEY_BYTES};
@@ -90,40 +89,6 @@ fn scans_with_filters_give_what_a_map_gives() {
         skips += db.stats().scan_range_filter_skips;
     }
     assert!(skips > 1000, "the filters were hardly tried: {skips}");
-}
-
-/// A table's block is then due at the very key that the merge is in the middle of.
-#[test]
-fn a_key_that_is_deleted_at_the_edge_of_another_runs_block_stays_deleted() {
-    let rng = &mut StdRng::seed_from_u64(0);
-    let mut keys = BTreeSet::new();
-    while keys.len() < 3000 {
-        let mut key = Vec::new();
-        for kept in
-            [0].into_iter().chain((0..4).map(|_| rng.random_range(4..14))).collect::<Vec<_>>()
-        {
-            key.truncate(kept);
-            key.resize_with(24, || rng.random_range(b'a'..=b'f'));
-            keys.insert(key.clone());
-        }
-    }
-    let keys = Vec::from_iter(keys);
-    let between = |[last, next]: &[Vec<u8>; 2]| {
-        let shared = last.iter().zip(next).take_while(|(a, b)| a == b).count();
-        next[..=shared].to_vec()
-    };
-    for bits in [5.0, 8.0, 16.0] {
-        let db = in_memory(FilterPolicy::none().ranges(bits));
-        add_table(&db, keys.array_windows().map(between), b"old");
-        add_table(&db, &keys, &[0; 2100]);
-        keys.array_windows().for_each(|pair| db.delete(between(pair)).unwrap());
-        for [last, next] in keys.array_windows() {
-            let gap = || db.range((Excluded(last), Excluded(next))).keys();
-            assert!(gap().next().is_none() && gap().next_back().is_none(), "{bits}");
-            assert_eq!(db.range((Excluded(last), Unbounded)).next().unwrap().unwrap().0, next);
-            assert_eq!(db.range(..next).next_back().unwrap().unwrap().0, last);
-        }
-    }
 }
 
 #[test]

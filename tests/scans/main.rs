@@ -4,6 +4,7 @@
 mod adaptive;
 mod answers;
 mod counts;
+mod edges;
 mod explain;
 mod large;
 
