@@ -55,6 +55,8 @@ impl MemtableScan {
     ) -> Option<(Chunk, &'a [u8])> {
         let (mut taken, mut bytes, mut last) = (Vec::with_capacity(self.chunk_keys), 0, None);
         for newest in keys.take(self.chunk_keys) {
+            #[cfg(test)]
+            super::tests::KEYS_LOOKED_AT.with(|keys| keys.update(|keys| keys + 1));
             let key = arena.entry(newest).key;
             let is_past_end = match self.direction {
                 Direction::Forward => self.span.ends_before(key),

@@ -1,5 +1,6 @@
 //! A memtable of many leaves, beside a `BTreeMap`.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -138,4 +139,19 @@ fn a_memtable_that_starts_tiny_keeps_a_filter_that_hides_no_key_and_stops_most_m
     }
     let passed = (KEYS..2 * KEYS).filter(|&n| memtable.filter.may_contain(hash(n))).count();
     assert!(passed < KEYS as usize / 20, "{passed}");
+}
+
+thread_local!(pub(super) static KEYS_LOOKED_AT: Cell<usize> = const { Cell::new(0) });
+
+#[test]
+fn a_transaction_that_writes_as_it_scans_looks_at_each_of_its_own_keys_once() {
+    let db = crate::Options::new().open_in_memory().unwrap();
+    db.ingest((0..1000u32).map(|id| (id.to_be_bytes(), ""))).unwrap();
+    let mut tx = db.begin();
+    tx.put("z", "");
+    for key in tx.iter().keys() {
+        tx.put([b"copy of ", &key.unwrap()[..]].concat(), "");
+    }
+    assert!(KEYS_LOOKED_AT.get() <= 1001, "{}", KEYS_LOOKED_AT.get());
+    assert_eq!(tx.prefix("copy of ").count(), 1001);
 }

@@ -11,7 +11,7 @@ use super::read_set::ReadSet;
 use crate::api::Db;
 use crate::error::Result;
 use crate::format::key::{KeySpan, successor};
-use crate::iter::{Direction, SharedContent};
+use crate::iter::{Cursor, Direction, SharedContent};
 use crate::read::Scan;
 
 type Item = (Bytes, SharedContent);
@@ -29,6 +29,8 @@ pub(in crate::api) struct Overlay {
 
 #[derive(Default)]
 struct End {
+    /// At our next write.
+    own: Option<Cursor>,
     /// The snapshot's next item, while an own write goes first.
     waiting: Option<Item>,
     /// This end's place among the spans that were read.
@@ -67,23 +69,40 @@ impl Overlay {
     fn next_visible(&mut self, stored: &mut Scan, direction: Direction) -> Result<Option<Item>> {
         while !self.left.is_empty() {
             let theirs = self.next_stored(stored, direction)?;
-            let ours = self.own.as_ref().map(|own| own.cursor(&self.left, direction));
-            let goes_first = |key: &[u8]| match (&theirs, direction) {
-                (None, _) => true,
-                (Some((their_key, _)), Direction::Forward) => key <= their_key,
-                (Some((their_key, _)), Direction::Backward) => key >= their_key,
-            };
-            let Some(ours) = ours.transpose()?.filter(|ours| ours.key().is_some_and(goes_first))
-            else {
+            let Some((key, content)) = self.next_own(theirs.as_ref(), direction)? else {
                 return Ok(theirs.inspect(|(key, _)| self.pass(key, direction)));
             };
             self.ends(direction).0.waiting = theirs;
-            self.pass(&ours.share_key(), direction);
-            if self.own.as_ref().zip(ours.entry()).is_some_and(|(own, entry)| own.is_seen(entry)) {
-                return Ok(Some((ours.share_key(), ours.share_content())));
+            self.pass(&key, direction);
+            if let Some(content) = content {
+                return Ok(Some((key, content)));
             }
         }
         Ok(None)
+    }
+
+    /// Our next write, unless `theirs` comes before it. It has no content if it makes its key absent.
+    fn next_own(
+        &mut self,
+        theirs: Option<&Item>,
+        direction: Direction,
+    ) -> Result<Option<(Bytes, Option<SharedContent>)>> {
+        let Some(own) = &self.own else { return Ok(None) };
+        let end = if direction == Direction::Forward { &mut self.front } else { &mut self.back };
+        let cursor = match &mut end.own {
+            Some(cursor) => cursor,
+            none => none.insert(own.cursor(&self.left, direction)?),
+        };
+        let goes_first = |key: &[u8]| match (theirs, direction) {
+            (None, _) => true,
+            (Some((their_key, _)), Direction::Forward) => key <= their_key,
+            (Some((their_key, _)), Direction::Backward) => key >= their_key,
+        };
+        let next =
+            cursor.entry().filter(|entry| self.left.holds(entry.key) && goes_first(entry.key));
+        let Some(entry) = next else { return Ok(None) };
+        let ours = (cursor.share_key(), own.is_seen(entry).then(|| cursor.share_content()));
+        cursor.advance().map(|()| Some(ours))
     }
 
     /// The snapshot's next item that is still left, and under none of our range deletes.
