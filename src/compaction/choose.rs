@@ -120,7 +120,7 @@ impl Chooser<'_> {
         task
     }
 
-    /// Of the stretches of similar runs, the one with the smallest: it frees most runs for least work.
+    /// Of the stretches of similar runs, the one whose runs are smallest: it frees most for least work.
     fn tiered(&self) -> Option<Task> {
         let sizes: Vec<u64> = self.runs.iter().map(Run::bytes).collect();
         let similar_from = |start: usize| {
