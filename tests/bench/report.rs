@@ -74,6 +74,22 @@ fn the_advised_flags_remove_what_the_store_has_and_does_not_need() {
 }
 
 #[test]
+fn each_filter_that_is_tried_is_really_in_the_tables() {
+    let rows: String = (0..2_000).map(|row| format!("{row}\n")).collect();
+    for recorded in ["bloom", "elastic"] {
+        let dir = folder_with(&[("rows", &rows)]);
+        command(dir.path(), "load db rows --filter none").assert().success();
+        command(dir.path(), &format!("flush db --filter {recorded}")).assert().success();
+        let run = json_in(dir.path(), "bench --store db --requests 100 --report r.html");
+        assert_eq!(at(&run, "filter_bytes"), 0.0);
+        let tried = of(&run, "bits_per_key");
+        let at_ten_bits = tried.iter().filter(|it| at(it, "bits_per_key") == 10.0);
+        let has_filter = at_ten_bits.map(|it| at(it, "filter_bits_per_row") > 8.0);
+        assert_eq!(Vec::from_iter(has_filter), [true, true], "{run:#}");
+    }
+}
+
+#[test]
 fn a_trace_gets_advice_only_once_it_has_met_a_table() {
     let trace: String = (0..1_500).map(|row| format!("{}\n", row * 7_919 % 1_000)).collect();
     let dir = folder_with(&[("trace", &trace)]);

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use skipstone::{Compaction, Db, FilterKind, FilterPolicy, KeyspaceOptions, Options, ReadMode};
+use skipstone::{Compaction, Db, FilterPolicy, KeyspaceOptions, Options, ReadMode};
 use tempfile::TempDir;
 
 use super::args::Args;
@@ -123,6 +123,16 @@ impl Handle {
             .keyspace_with(name, KeyspaceOptions::new().filter(filter).compaction(compaction))?;
         Ok(handle)
     }
+
+    /// Records the shape's settings, and merges if its policy is not the `earlier` one.
+    fn settle(self, shape: Shape, earlier: Compaction, tuning: Tuning) -> Result<Self> {
+        let handle = self.set(shape.filter, shape.compaction, tuning)?;
+        if shape.compaction != earlier {
+            let _spinner = progress::spinner("Merging a copy of the store");
+            handle.db.wait_for_compaction()?;
+        }
+        handle.reopen(&tuning.to_read())
+    }
 }
 
 impl Store {
@@ -149,20 +159,32 @@ impl Store {
         tuning: Tuning,
         scratch: &Path,
     ) -> Result<Self> {
-        let (own, mut handle) = (original.db.stats(), original.shared());
-        if (own.filter, own.compaction) != (shape.filter, shape.compaction) {
-            let _spinner = progress::spinner("Rewriting a copy of the store");
-            handle = original.copy(&tuning.to_read(), scratch)?;
-            if !share_tables(own.filter, shape.filter) {
-                handle = handle.set(shape.filter, Compaction::Off, tuning)?;
-                handle.db.rewrite_tables()?;
-            }
-            handle = handle.set(shape.filter, shape.compaction, tuning)?;
-            if own.compaction != shape.compaction {
-                handle.db.wait_for_compaction()?;
-            }
-            handle = handle.reopen(&tuning.to_read())?;
+        let own = original.db.stats();
+        if own.filter != shape.filter {
+            return Self::rewrite(original, shape, tuning, scratch);
         }
+        let handle = match own.compaction == shape.compaction {
+            true => original.shared(),
+            false => {
+                original.copy(&tuning.to_read(), scratch)?.settle(shape, own.compaction, tuning)?
+            }
+        };
+        Ok(Self { shape, write_amplification: None, handle, scratch: scratch.to_owned() })
+    }
+
+    /// A copy with the same runs, in which every table has this shape's filter.
+    pub fn rewrite(
+        original: &Handle,
+        shape: Shape,
+        tuning: Tuning,
+        scratch: &Path,
+    ) -> Result<Self> {
+        let spinner = progress::spinner("Rewriting a copy of the store");
+        let handle = original.copy(&tuning.to_read(), scratch)?;
+        let handle = handle.set(shape.filter, Compaction::Off, tuning)?;
+        handle.db.rewrite_tables()?;
+        drop(spinner);
+        let handle = handle.settle(shape, original.db.stats().compaction, tuning)?;
         Ok(Self { shape, write_amplification: None, handle, scratch: scratch.to_owned() })
     }
 
@@ -197,13 +219,4 @@ fn write_table(db: &Db, data: &Data, rows: std::ops::Range<usize>) -> Result<()>
     }
     db.flush()?;
     Ok(db.wait_for_compaction()?)
-}
-
-/// An elastic filter's budget is not in its tables.
-fn share_tables(one: FilterPolicy, other: FilterPolicy) -> bool {
-    let stored = |filter: FilterPolicy| {
-        let bits = (filter.kind == FilterKind::Bloom).then_some(filter.bits_per_key);
-        (filter.kind, bits, filter.prefix, filter.range_bits_per_key)
-    };
-    stored(one) == stored(other)
 }

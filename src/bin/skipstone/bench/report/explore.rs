@@ -88,7 +88,7 @@ impl Explorer<'_> {
         if self.script.scans > 0 {
             advised = self.vary_range_bits(advised)?;
         }
-        let store = self.workload.store(Shape { filter: advised, ..self.shape }, self.dir)?;
+        let store = self.workload.store_with(advised, self.dir)?;
         self.record(self.method, Experiment::Advice, &self.workload.data, &store, self.script)
             .map(drop)
     }
@@ -131,7 +131,7 @@ impl Explorer<'_> {
     }
 
     fn try_filter(&mut self, experiment: Experiment, filter: FilterPolicy) -> Result<&Measurement> {
-        let store = self.workload.store(Shape { filter, ..self.shape }, self.dir)?;
+        let store = self.workload.store_with(filter, self.dir)?;
         let on_only = Method { compare: false, ..self.method };
         self.record(on_only, experiment, &self.workload.data, &store, self.script)
     }

@@ -10,6 +10,7 @@ mod ycsb;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use skipstone::FilterPolicy;
 
 use super::args::{Args, Distribution, Order, ScanKind};
 use super::data::Data;
@@ -108,6 +109,15 @@ impl Workload {
         match &self.users_store {
             Some(original) => Store::reshape(original, shape, self.tuning, scratch),
             None => Store::fill(&self.data, shape, self.tuning, scratch),
+        }
+    }
+
+    /// A store in which every table has this filter. A user's own may have those of earlier settings.
+    pub fn store_with(&self, filter: FilterPolicy, scratch: &Path) -> Result<Store> {
+        let shape = Shape { filter, ..self.shapes[0] };
+        match &self.users_store {
+            Some(original) => Store::rewrite(original, shape, self.tuning, scratch),
+            None => self.store(shape, scratch),
         }
     }
 
