@@ -8,6 +8,10 @@ use crate::format::key::KeySpan;
 use crate::iter::{Chunk, Direction};
 use crate::range_deletes::RangeDeletes;
 
+/// Deletes that touch each other are jumped together, up to so many. In a longer chain, as at the head
+/// of a queue, a scan then steps over hidden keys, and it is those that get the chain cleared away.
+const MOST_AT_ONCE: usize = 8;
+
 /// What is left of a scan of one table or memtable.
 #[derive(Clone)]
 pub(super) struct Jumper {
@@ -31,7 +35,9 @@ impl Jumper {
             span.end = Some(delete.span.start.clone());
         } else {
             let ends_inside = |end: &&[u8]| !span.ends_before(end);
-            while let Some(next) = delete.span.end.as_deref().filter(ends_inside).and_then(over) {
+            for _ in 1..MOST_AT_ONCE {
+                let next = delete.span.end.as_deref().filter(ends_inside).and_then(over);
+                let Some(next) = next else { break };
                 delete = next;
             }
             match &delete.span.end {

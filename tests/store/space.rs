@@ -82,6 +82,22 @@ fn scans_that_keep_passing_a_queues_tombstones_get_them_cleared() {
 }
 
 #[test]
+fn scans_that_keep_passing_a_queues_range_deletes_get_them_cleared() {
+    const JOBS: u64 = 5000;
+    for policy in POLICIES {
+        let db =
+            Options::new().compaction(policy).background_threads(false).open_in_memory().unwrap();
+        put_all(&db, 0..100_000, "job");
+        db.flush().unwrap();
+        (0..JOBS).for_each(|id| db.delete_range(key(id)..key(id + 1)).unwrap());
+        let stored_keys = || db.wait_for_compaction().map(|()| db.stats().by_run[0].keys).unwrap();
+        assert_eq!(stored_keys(), 100_000, "too few for any other rule");
+        (0..100).for_each(|_| assert_eq!(ids(db.iter().take(1)), [JOBS]));
+        assert_eq!(stored_keys(), 100_000 - JOBS);
+    }
+}
+
+#[test]
 fn a_clean_close_leaves_little_to_replay() {
     let dir = scratch();
     for round in 0..3 {
