@@ -33,8 +33,8 @@ impl Store {
         self.options.clock.now()
     }
 
-    /// For a reader who took `time` from [`Self::now`] before all else. Were the time taken last, a
-    /// key could be renewed and its old deadline pass in between, and the key would seem absent.
+    /// For a reader who has just taken `time` from [`Self::now`]. Were the time taken last, a key
+    /// could be renewed and its old deadline pass in between, and the key would seem absent.
     #[inline]
     fn present(&self, time: Time) -> Moment {
         let sequence = self.visible.load(Acquire);
@@ -49,10 +49,18 @@ impl Store {
     /// and we may not see 6: the key would seem absent. A view loaded first keeps what it has.
     #[inline(always)]
     pub fn at(&self, tree: &Tree, pinned: Option<Moment>) -> Result<(Guard<Arc<View>>, Moment)> {
-        let time = if pinned.is_none() { self.now() } else { 0 };
-        let view = tree.view.load();
-        view.version.check_is_live()?;
-        Ok((view, pinned.unwrap_or_else(|| self.present(time))))
+        loop {
+            let view = tree.view.load();
+            view.version.check_is_live()?;
+            if let Some(moment) = pinned {
+                return Ok((view, moment));
+            }
+            // For the same reason as in `present`, the view must still be in force at that time.
+            let time = self.now();
+            if time == 0 || Arc::ptr_eq(&view, &tree.view.load()) {
+                return Ok((view, self.present(time)));
+            }
+        }
     }
 
     /// Keeps all that the present moment sees, until it is unpinned.

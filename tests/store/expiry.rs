@@ -21,33 +21,58 @@ fn with_clock(options: Options) -> (Options, Arc<AtomicU64>) {
     (options.clock(move || second(shown.load(Relaxed))), now)
 }
 
-#[test]
-fn a_key_that_is_renewed_in_time_is_never_absent_however_slow_the_reader() {
-    let reads: [fn(&Db) -> bool; 3] = [
-        |db| db.contains_key("lease").unwrap(),
-        |db| db.iter().next().is_some(),
-        |db| db.snapshot().contains_key("lease").unwrap(),
-    ];
-    for read in reads {
-        let (now, gate) = (Arc::new(AtomicU64::new(5)), Arc::new(Barrier::new(2)));
-        let (shown, held) = (now.clone(), gate.clone());
-        let clock = move || {
-            if thread::current().name() == Some("slow") {
-                held.wait();
-                held.wait();
-            }
-            second(shown.load(Relaxed))
-        };
-        let db = Options::new().background_threads(false).clock(clock).open_in_memory().unwrap();
-        db.put_until("lease", "", second(10)).unwrap();
-        let (slow, its_db) = (thread::Builder::new().name("slow".into()), db.clone());
-        let reader = slow.spawn(move || read(&its_db)).unwrap();
+/// Does a `read` that begins in second 5. It is held up at the clock, before or after that has
+/// told the time, while second 11 comes and `meanwhile` runs.
+fn read_slowly<T: Send>(
+    is_told_first: bool,
+    before: impl FnOnce(&Db),
+    meanwhile: impl FnOnce(&Db),
+    read: impl FnOnce(&Db) -> T + Send,
+) -> T {
+    let (now, gate) = (Arc::new(AtomicU64::new(5)), Arc::new(Barrier::new(2)));
+    let (shown, held) = (now.clone(), gate.clone());
+    let clock = move || {
+        let told = shown.load(Relaxed);
+        if told == 5 && thread::current().name() == Some("slow") {
+            held.wait();
+            held.wait();
+        }
+        second(if is_told_first { told } else { shown.load(Relaxed) })
+    };
+    let db = plain().background_threads(false).clock(clock).open_in_memory().unwrap();
+    before(&db);
+    thread::scope(|scope| {
+        let slow = thread::Builder::new().name("slow".into());
+        let reader = slow.spawn_scoped(scope, || read(&db)).unwrap();
         gate.wait();
-        db.put_until("lease", "", second(20)).unwrap();
         now.store(11, Relaxed);
+        meanwhile(&db);
         gate.wait();
-        assert!(reader.join().unwrap());
-    }
+        reader.join().unwrap()
+    })
+}
+
+#[test]
+fn a_key_that_is_renewed_is_never_absent_however_slow_the_reader() {
+    let lease = |db: &Db| db.put_until("lease", "", second(10)).unwrap();
+    let renew = |db: &Db| db.put_until("lease", "", second(20)).unwrap();
+    let renew_in_the_next_memtable = |db: &Db| {
+        db.flush().unwrap();
+        renew(db);
+    };
+    let is_there = |db: &Db| db.contains_key("lease").unwrap();
+    assert!(read_slowly(false, lease, renew, is_there));
+    assert!(read_slowly(false, lease, renew_in_the_next_memtable, is_there));
+    assert!(read_slowly(false, lease, renew, |db| db.snapshot().contains_key("lease").unwrap()));
+}
+
+#[test]
+fn a_slow_reader_sees_all_the_keys_of_one_deadline_or_none() {
+    let put_both = |db: &Db| {
+        db.put_until("in a table", "", second(10)).and_then(|()| db.flush()).unwrap();
+        db.put_until("in the memtable", "", second(10)).unwrap();
+    };
+    assert_ne!(read_slowly(true, put_both, |db| db.flush().unwrap(), |db| db.iter().count()), 1);
 }
 
 #[test]
