@@ -14,6 +14,13 @@ fn scans_take_their_share_and_find_what_the_misses_leave() {
 }
 
 #[test]
+fn scans_are_not_said_to_be_checked_against_the_rows() {
+    let text = |flags| text_in(tempdir().unwrap().path(), &format!("{GENERATED} {flags}"));
+    assert!(text("--scan-share 0").contains("every answer checked"));
+    assert!(text("--scan-share 0.5").contains("the same answers on and off"));
+}
+
+#[test]
 fn each_kind_of_scan_is_saved_by_the_filter_that_fits_it() {
     for (kind, filter) in [
         ("prefix", "--prefix-len 8"),

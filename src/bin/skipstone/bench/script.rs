@@ -50,7 +50,8 @@ impl Script {
     }
 
     fn count(&mut self, op: &Op) {
-        *if op.is_lookup() { &mut self.lookups } else { &mut self.writes } += 1;
+        self.lookups += u64::from(op.is_lookup());
+        self.writes += u64::from(!op.is_lookup());
         self.scans += u64::from(op.is_scan());
         self.deletes += u64::from(matches!(op, Op::Delete | Op::DeleteRange { .. }));
         self.changes_the_store |= !op.is_lookup() || op.writes_after(Answer::default());

@@ -79,9 +79,10 @@ impl Manner {
                 let start = Instant::now();
                 answer = request.read(db)?;
                 let took = start.elapsed();
-                turn.elapsed += if is_measured { took } else { Duration::ZERO };
-                turn.lookup_ns
-                    .extend((is_measured && op.is_lookup()).then_some(took.as_nanos() as u64));
+                if is_measured {
+                    turn.elapsed += took;
+                    turn.lookup_ns.extend(op.is_lookup().then_some(took.as_nanos() as u64));
+                }
             }
             if self.counts_tables && op.is_scan() {
                 let earlier = std::mem::replace(&mut runs_read, db.stats().scan_runs_read);

@@ -113,7 +113,10 @@ impl Explorer<'_> {
         let Some(mut enough) = enough else { return Ok(()) };
         while enough - too_few > 1 {
             let bits = too_few.midpoint(enough);
-            *if meets_goal(bits)? { &mut enough } else { &mut too_few } = bits;
+            match meets_goal(bits)? {
+                true => enough = bits,
+                false => too_few = bits,
+            }
         }
         Ok(())
     }

@@ -27,7 +27,11 @@ pub fn setting(results @ Results { data, queries, main, .. }: &Results) -> [Stri
     }
     let verb = if results.source == Source::Lookups { "Asked for" } else { "Replayed" };
     let has_rows = results.source == Source::Lookups && !results.is_users_store;
-    let checked = if has_rows { "every answer checked" } else { "the same answers on and off" };
+    let checked = if has_rows && main.scans == 0 {
+        "every answer checked"
+    } else {
+        "the same answers on and off"
+    };
     [stored, format!("{verb} {queries}: {requests}, {} found, {checked}.", count(main.found))]
 }
 
