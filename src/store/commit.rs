@@ -136,7 +136,11 @@ impl Store {
 
     /// Leaves tables that no manifest names to [`Self::remove_unread`].
     pub(super) fn retire<'a>(&self, tables: impl IntoIterator<Item = &'a LiveTable>) {
-        self.retired.lock().extend(tables.into_iter().map(|live| live.table.clone()));
+        let mut retired = self.retired.lock();
+        retired.extend(tables.into_iter().map(|live| live.table.clone()));
+        // A drop has already retired the tables that a merge was only moving.
+        retired.sort_by_key(|table| table.number);
+        retired.dedup_by_key(|table| table.number);
     }
 
     /// Deletes the retired tables that have no reader left. Doing it here keeps it off readers.

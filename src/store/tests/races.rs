@@ -1,7 +1,8 @@
 //! One call is held at the disk, and a second is made meanwhile.
 
 use super::*;
-use crate::{Error, FilterPolicy};
+use crate::compaction::Task;
+use crate::{Error, FilterPolicy, inspect};
 
 /// Runs `first` until it makes `call`, and holds it there for as long as `meanwhile` runs.
 fn during(disk: &SimDisk, call: Call, first: impl FnOnce() + Send, meanwhile: impl FnOnce()) {
@@ -109,6 +110,21 @@ fn a_long_merge_gives_up_when_its_keyspace_is_dropped() {
         disk.take_calls();
     });
     assert!(!disk.take_calls().contains(&Call::Sync));
+}
+
+#[test]
+fn tables_that_are_moved_while_their_keyspace_is_dropped_are_deleted() {
+    let (_, db) = open(on_demand().memtable_bytes(16 << 10));
+    let events = db.keyspace("events").unwrap();
+    events.ingest((0..80u32).map(|id| (id.to_be_bytes(), [0; 100]))).unwrap();
+    let (store, version) = (db.store(), events.tree().version());
+    let task = Task::whole_runs(&version.runs, 0..1);
+    assert!(task.without_writing(&version.runs, store.table_bytes(&version)).is_some());
+    db.drop_keyspace("events").unwrap();
+    store.merge(events.tree(), &task, &version, &store.eras()).unwrap();
+    drop(version);
+    db.wait_for_compaction().unwrap();
+    assert!(!inspect::files(&db).names().unwrap().iter().any(|name| name.ends_with(".sst")));
 }
 
 #[test]
