@@ -69,6 +69,12 @@ impl Chooser<'_> {
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .filter(|&(pressure, _)| pressure > flushed_pressure.max(1.0));
         if let Some((_, level)) = worst {
+            // After an ingest, small runs may lie under a large one, which each would have rewritten.
+            if let Some([upper, a, b]) = self.runs.get(level..level + 3)
+                && (a.bytes() + b.bytes()) * GROWTH < upper.bytes()
+            {
+                return Some(Task::whole_runs(self.runs, level + 1..level + 3));
+            }
             // The table that drags in the least of the next level for its size.
             let cost = |table: &LiveTable| {
                 let next = &self.runs[level + 1];

@@ -97,3 +97,17 @@ fn into_a_read_only_store_it_fails_before_it_writes() {
     assert!(matches!(db.ingest([("key", "")]), Err(Error::ReadOnly { .. })));
     assert!(files(dir.path()) == before);
 }
+
+#[test]
+fn small_runs_under_an_ingest_cost_one_rewrite_of_it() {
+    let options = Options::new().memtable_bytes(64 << 10).background_threads(false);
+    let db = options.open_in_memory().unwrap();
+    for round in 0..3 {
+        put_all(&db, (round..=50_000).step_by(1000), "");
+        db.flush().unwrap();
+    }
+    db.ingest((0..50_000).map(|id| (key(id), [0; 100]))).unwrap();
+    db.wait_for_compaction().unwrap();
+    let stats = db.stats();
+    assert!(2 * stats.compaction_bytes_written < 3 * stats.flush_bytes_written, "{stats}");
+}
