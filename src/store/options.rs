@@ -162,7 +162,7 @@ impl Options {
 
     /// What says when now is, for the deadlines of [`put_until`](crate::Db::put_until). The default
     /// is the system's clock; WebAssembly in a browser has none, and stays in 1970. It is called
-    /// only once some value has a deadline, from any thread, and must not call the store.
+    /// only once some value has a deadline, from any thread, and must neither call the store nor panic.
     ///
     /// ```
     /// use std::time::{Duration, SystemTime};

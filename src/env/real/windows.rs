@@ -17,6 +17,7 @@ use super::{Access, Location};
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
 const FILE_SHARE_READ: u32 = 1;
 const FILE_SHARE_WRITE: u32 = 2;
+const ERROR_INVALID_FUNCTION: i32 = 1;
 const ERROR_SHARING_VIOLATION: i32 = 32;
 
 /// A file can't be replaced while a virus scanner or a reader has it open, nor opened while it is
@@ -81,11 +82,14 @@ impl Location {
         fs::read_dir(self.whole_path())?.map(|entry| Ok(entry?.file_name())).collect()
     }
 
-    /// `FlushFileBuffers` needs the right to write.
+    /// `FlushFileBuffers` needs the right to write. A network share has no such call for a folder.
     pub fn sync_folder(&self) -> io::Result<()> {
         let mut options = File::options();
         options.write(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
-        options.open(self.whole_path())?.sync_all()
+        match options.open(self.whole_path())?.sync_all() {
+            Err(error) if error.raw_os_error() == Some(ERROR_INVALID_FUNCTION) => Ok(()),
+            synced => synced,
+        }
     }
 
     pub fn rename(&self, to: &Self) -> io::Result<()> {
