@@ -6,6 +6,7 @@
 
 use std::io::Result;
 use std::sync::{Arc, RwLock};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
@@ -23,6 +24,8 @@ const APPLIED: &str = "applied";
 const STATE_PREFIX: &str = "state-";
 /// A batch of writes ends at about this size.
 const BATCH_BYTES: usize = 1 << 20;
+/// How long the log is kept for a node that has taken a snapshot.
+const CATCHING_UP: Duration = Duration::from_secs(60);
 
 pub type Snapshot = SnapshotOf<Types, Contents>;
 
@@ -37,10 +40,25 @@ struct Applied {
 pub struct Machine {
     db: Db,
     live: Arc<RwLock<(Applied, Db)>>,
+    last_sent: LastSent,
+}
+
+/// When another node last took a page of a snapshot.
+#[derive(Clone, Default)]
+pub struct LastSent(Arc<RwLock<Option<Instant>>>);
+
+impl LastSent {
+    pub fn set_to_now(&self) {
+        *self.0.write().expect("no holder panics") = Some(Instant::now());
+    }
+
+    fn is_recent(&self) -> bool {
+        self.0.read().expect("no holder panics").is_some_and(|sent| sent.elapsed() < CATCHING_UP)
+    }
 }
 
 pub enum Contents {
-    Outgoing(Box<skipstone::Iter>),
+    Outgoing(Box<skipstone::Iter>, LastSent),
     Received(Received),
 }
 
@@ -62,7 +80,8 @@ impl Machine {
         let first = || Applied { keyspace: format!("{STATE_PREFIX}0"), meta: Default::default() };
         let applied = load(db.get(APPLIED)?)?.unwrap_or_else(first);
         let state = db.keyspace(&applied.keyspace)?;
-        let machine = Self { db: db.clone(), live: Arc::new(RwLock::new((applied, state))) };
+        let live = Arc::new(RwLock::new((applied, state)));
+        let machine = Self { db: db.clone(), live, last_sent: LastSent::default() };
         for name in db.keyspaces().iter().filter(|name| name.starts_with(STATE_PREFIX)) {
             machine.drop_unless_live(name)?;
         }
@@ -109,7 +128,7 @@ impl Machine {
         let received = match contents {
             Contents::Received(received) => received,
             // openraft's storage suite hands one machine's snapshot straight to another.
-            Contents::Outgoing(pairs) => self.receive(pairs)?,
+            Contents::Outgoing(pairs, _) => self.receive(pairs)?,
         };
         let (old, _) = self.live();
         let applied = Applied { keyspace: received.name.clone(), meta };
@@ -122,7 +141,7 @@ impl Machine {
         let (applied, state) = &*self.live.read().expect("no holder panics");
         Snapshot {
             meta: applied.meta.clone(),
-            snapshot: Contents::Outgoing(Box::new(state.snapshot().iter())),
+            snapshot: Contents::Outgoing(Box::new(state.snapshot().iter()), self.last_sent.clone()),
         }
     }
 }
@@ -177,6 +196,12 @@ impl RaftStateMachine<Types> for Machine {
         self.commit(batch, &applied, &state)?;
         responders.into_iter().for_each(|responder| responder.send(()));
         Ok(())
+    }
+
+    /// A build lets openraft purge the log. If a snapshot's receiver then lacked what follows that, it
+    /// would be sent another, and so on for as long as the writes last.
+    async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<Self> {
+        (force || !self.last_sent.is_recent()).then(|| self.clone())
     }
 
     async fn get_snapshot_builder(&mut self) -> Self {

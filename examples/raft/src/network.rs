@@ -58,7 +58,7 @@ impl Peer {
         vote: VoteOf<Types>,
         snapshot: Snapshot,
     ) -> io::Result<SnapshotResponse<Types>> {
-        let Contents::Outgoing(mut pairs) = snapshot.snapshot else {
+        let Contents::Outgoing(mut pairs, last_sent) = snapshot.snapshot else {
             return Err(io::Error::other("only the live state is sent"));
         };
         let mut connection =
@@ -74,6 +74,7 @@ impl Peer {
                 page.push((key, value));
             }
             timeout(SNAPSHOT_PATIENCE, connection.send(&page)).await??;
+            last_sent.set_to_now();
             if page.is_empty() {
                 return timeout(SNAPSHOT_PATIENCE, connection.receive()).await?;
             }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use openraft::async_runtime::WatchReceiver;
-use openraft::{BasicNode, Config, Raft, ReadPolicy};
+use openraft::{BasicNode, Config, Raft, RaftMetrics, ReadPolicy};
 use skipstone::Db;
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, mpsc};
@@ -40,7 +40,9 @@ struct Node {
 
 /// Runs until the store fails. With no `peers`, a new node founds a cluster.
 pub async fn run(dir: &Path, listener: TcpListener, peers: &[SocketAddr]) -> Result<()> {
-    let (node, address) = (Node::open(&Db::open(dir)?).await?, listener.local_addr()?);
+    let address = listener.local_addr()?;
+    ensure!(!address.ip().is_unspecified(), "give an address at which the others reach this node");
+    let node = Node::open(&Db::open(dir)?).await?;
     if peers.is_empty() && !node.raft.is_initialized().await? {
         node.raft.initialize(BTreeMap::from([(node.id, BasicNode::new(address))])).await?;
     }
@@ -156,8 +158,16 @@ impl Node {
         // Each change starts from the voters that the last one left.
         let _turn = self.admitting.lock().await;
         let node = BasicNode::new(address);
-        let caught_up = timeout(SNAPSHOT_PATIENCE, self.raft.add_learner(id, node.clone(), true));
-        caught_up.await.map_err(|error| self.retry(error))?.map_err(|error| self.retry(error))?;
+        let added = self.raft.add_learner(id, node.clone(), false).await;
+        let added = added.map_err(|error| self.retry(error))?.log_id;
+        // openraft's own wait would let a node that it never reached pass in a short log.
+        let has_caught_up = |metrics: &RaftMetrics<Types>| {
+            metrics.replication.as_ref().and_then(|matched| *matched.get(&id)?) >= Some(added)
+        };
+        let wait = self.raft.wait(Some(SNAPSHOT_PATIENCE));
+        wait.metrics(has_caught_up, "the node catches up")
+            .await
+            .map_err(|error| self.retry(error))?;
         let others = self.status().voters.into_iter().filter(|(_, other)| *other != node.addr);
         let voters = BTreeSet::from_iter(others.map(|(id, _)| id).chain([id]));
         self.raft

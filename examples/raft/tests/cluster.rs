@@ -193,3 +193,22 @@ async fn one_command_starts_a_cluster_which_outlasts_a_restart() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_node_that_is_never_reached_gets_no_vote() {
+    let (dir, [founder, absent, _]) = (TempDir::new().unwrap(), addresses());
+    let mut command = raft(&[founder]);
+    command.args(["node", "--child", "--first"]).arg(dir.path()).arg(founder.to_string());
+    let _founder = Process::start(&mut command, 1);
+    let mut client = Client::new(&[founder]);
+    client.write("before", None).await.unwrap();
+    let applied = status(founder).await.unwrap().applied;
+
+    let join = Request::Join { id: 7, address: absent };
+    tokio::spawn(async move { Link::new(founder).call::<Answer<()>>(&join).await });
+    until("it is a learner", async || status(founder).await.unwrap().applied > applied).await;
+    for _ in 0..100 {
+        client.write("after", None).await.unwrap();
+    }
+    assert_eq!(status(founder).await.unwrap().voters.len(), 1);
+}

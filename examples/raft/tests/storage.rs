@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use openraft::storage::RaftStateMachine;
 use openraft::testing::log::{StoreBuilder, Suite};
-use openraft::{SnapshotMeta, StorageError};
+use openraft::{RaftSnapshotBuilder, SnapshotMeta, StorageError};
 use skipstone::{Db, Options};
 use skipstone_raft::Types;
 use skipstone_raft::log::Log;
@@ -43,4 +43,17 @@ async fn a_snapshot_replaces_the_state_whole_or_leaves_no_trace() {
     assert_eq!(db.keyspaces().len(), 1);
     let has = |key: &str| machine.get(key.as_bytes()).unwrap().is_some();
     assert_eq!(["old", "new", "refused", "crashed"].map(has), [false, true, false, false]);
+}
+
+#[tokio::test]
+async fn the_log_is_kept_for_a_node_that_has_just_taken_a_snapshot() {
+    let mut machine = Machine::open(&Options::new().open_in_memory().unwrap()).unwrap();
+    let mut builder = machine.try_create_snapshot_builder(false).await.unwrap();
+    let Contents::Outgoing(_, last_sent) = builder.build_snapshot().await.unwrap().snapshot else {
+        panic!("it was built here");
+    };
+    assert!(machine.try_create_snapshot_builder(false).await.is_some(), "no node has taken it");
+    last_sent.set_to_now();
+    assert!(machine.try_create_snapshot_builder(false).await.is_none());
+    assert!(machine.try_create_snapshot_builder(true).await.is_some());
 }
