@@ -1,11 +1,12 @@
 //! What reaches the store, and what a restart makes of it.
 
 use std::path::Path;
+use std::process::Command;
 
 use skipstone::Db;
 
 use crate::files::files;
-use crate::harness::{Server, folder, refusal, serve};
+use crate::harness::{BINARY, Server, folder, refusal, serve};
 
 fn entries(store: &Path) -> Vec<(Vec<u8>, Vec<u8>)> {
     let entries = Db::open(store).unwrap().iter();
@@ -115,6 +116,21 @@ fn a_foreign_record_among_the_filters_is_refused() {
     drop(Server::start(&mut serve(&store)));
     Db::open(&store).unwrap().put("f:x", "y").unwrap();
     assert!(refusal(&mut serve(&store)).contains("did not write the key f:x"));
+}
+
+#[test]
+fn a_filter_that_has_lost_items_is_named_with_the_command_that_drops_it() {
+    let (_folder, store) = folder();
+    let items: String = (0..80).map(|item| format!(" {item}")).collect();
+    let script = format!("BF.MADD seen{items} -> [:1...\nSET kept 1 -> +OK");
+    Server::start(&mut serve(&store)).connect().play(&script);
+    Db::open(&store).unwrap().delete([&b"i:"[..], &[0; 16]].concat()).unwrap();
+
+    let refused = refusal(&mut serve(&store));
+    assert!(refused.contains(r#"the filter "seen" has lost items"#), "{refused}");
+    let advice = refused.split('`').nth(1).unwrap().replace("DIR", store.to_str().unwrap());
+    assert!(Command::new(BINARY).args(advice.split(' ').skip(1)).status().unwrap().success());
+    Server::start(&mut serve(&store)).connect().play("EXISTS seen kept -> :1");
 }
 
 #[test]

@@ -121,3 +121,15 @@ fn an_expired_filter_frees_its_memory_and_its_records() {
         db.iter().keys().map(Result::unwrap).eq(["!serve"])
     }));
 }
+
+#[test]
+fn a_string_that_expired_before_a_filter_took_its_name_never_comes_back() {
+    let (_folder, store) = folder();
+    let server = Server::start(&mut serve(&store));
+    server.connect().play("SET name old PX 1 -> +OK");
+    sleep(Duration::from_millis(5));
+    server.connect().play("BF.ADD name item -> :1");
+    drop(server);
+    let db = Options::new().clock(|| SystemTime::UNIX_EPOCH).open(&store).unwrap();
+    assert_eq!(db.get("s:name").unwrap(), None);
+}

@@ -174,3 +174,19 @@ fn clients_get_half_of_the_file_descriptors() {
     assert!(freed);
     server.connect().play("PING -> +PONG");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn clients_that_quit_but_do_not_close_leave_the_store_its_file_descriptors() {
+    let (_folder, store) = folder();
+    let server = Server::start(&mut crate::harness::after("ulimit -n 64", &serve(&store)));
+    let quit = |_| {
+        let mut client = server.connect();
+        let _ = std::io::Write::write_all(client.0.get_mut(), b"QUIT\r\n");
+        let _ = client.0.read(&mut [0]);
+        let open = std::fs::read_dir(format!("/proc/{}/fd", server.child.id())).unwrap().count();
+        assert!(open < 56, "{open}");
+        client
+    };
+    let _still_open = Vec::from_iter((0..60).map(quit));
+}

@@ -98,3 +98,14 @@ fn reserving_a_filter_touches_none_of_its_memory() {
     assert!(client.figure("bloom_memory") > 900 << 20);
     assert_peak_under(&server, 100);
 }
+
+#[test]
+fn a_client_that_is_cut_off_gets_no_error_for_a_write_that_was_made() {
+    let (_folder, store) = folder();
+    let server = Server::start(serve(&store).args(["--client-memory", "1MiB"]));
+    let mut client = server.connect();
+    assert_eq!(client.call(&["SET", "large", &"x".repeat(300_000)]), "+OK");
+    client.send("INCR count\r\nMGET large large large large\r\n");
+    assert!(["closed", ":1"].contains(&client.reply().as_str()));
+    server.connect().play("GET count -> '1'");
+}

@@ -52,7 +52,10 @@ pub async fn serve(mut socket: TcpStream, session: Session) -> Result<()> {
         biased;
         () = account.eviction.notified() => {
             connection.session.shared.clients.evictions.update(|count| count + 1);
-            connection.send_last_words(&socket, EVICTED.as_bytes());
+            // An error must not pass for the reply to a command that has run.
+            if connection.replies.is_empty() {
+                connection.send_last_words(&socket, EVICTED.as_bytes());
+            }
         }
         outcome = connection.run(&mut socket) => if let Err(error) = outcome {
             let mut words = Vec::new();

@@ -162,6 +162,8 @@ impl Database {
         let is_new = self.filter(name)?.is_none();
         if is_new {
             self.filters.create(&mut self.store, name, shape)?;
+            // A string that has expired would be back if the clock were set back.
+            self.store.delete([STRINGS, name].concat());
         }
         Ok(is_new)
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use skipstone::inspect::quoted;
 
 use super::chain::{Chain, NO_MEMORY, Shape};
 use super::clock::{Millis, to_millis};
@@ -56,18 +57,24 @@ impl Filters {
             filters.allocate(name, id, shape).map_err(too_large)?;
             filters.schedule(name, deadline);
         }
-        let mut by_id: HashMap<_, _> = filters.by_name.values_mut().map(|f| (f.id, f)).collect();
+        let mut by_id: HashMap<_, _> =
+            filters.by_name.iter_mut().map(|named| (named.1.id, named)).collect();
         let mut orphans = BTreeSet::new();
         for entry in store.db.prefix(ITEMS) {
             let (key, record) = entry?;
             let id = layout::id_in_items_key(&key).with_context(|| foreign(&key))?;
-            let Some(filter) = by_id.get_mut(&id) else {
+            let Some((name, filter)) = by_id.get_mut(&id) else {
                 orphans.insert(id);
                 continue;
             };
             let (digests, rest) = record.as_chunks();
-            let is_next = key == layout::items_key(id, filter.chain.items);
-            ensure!(is_next && rest.is_empty(), foreign(&key));
+            ensure!(rest.is_empty(), foreign(&key));
+            ensure!(
+                key == layout::items_key(id, filter.chain.items),
+                "the filter {} has lost items; to drop it, run `skipstone delete DIR --hex {}`",
+                quoted(&name[..]),
+                hex::encode([FILTERS, name].concat())
+            );
             for &digest in digests {
                 filter.chain.push(digest, &mut filters.room).map_err(too_large)?;
             }
@@ -128,20 +135,27 @@ impl Filters {
         Ok(())
     }
 
-    /// True if the item is new.
-    pub fn add(&mut self, store: &mut Staged, name: &[u8], item: &[u8]) -> Answer<bool> {
+    /// What adds an item to a filter, and says whether it was new. A long name is hashed only once.
+    pub fn adder(
+        &mut self,
+        store: &mut Staged,
+        name: &[u8],
+    ) -> Answer<impl FnMut(&[u8]) -> Answer<bool>> {
         let Filter { id, chain, tail, .. } = self.by_name.get_mut(name).ok_or("ERR not found")?;
-        let (digest, number) = (layout::digest(item), chain.items);
-        if chain.contains(digest) {
-            return Ok(false);
-        }
-        chain.push(digest, &mut self.room)?;
-        if number.is_multiple_of(DIGESTS_PER_RECORD) {
-            tail.clear();
-        }
-        tail.extend(digest);
-        store.put(layout::items_key(*id, number), tail.clone(), None);
-        Ok(true)
+        let room = &mut self.room;
+        Ok(move |item: &[u8]| {
+            let (digest, number) = (layout::digest(item), chain.items);
+            if chain.contains(digest) {
+                return Ok(false);
+            }
+            chain.push(digest, room)?;
+            if number.is_multiple_of(DIGESTS_PER_RECORD) {
+                tail.clear();
+            }
+            tail.extend(digest);
+            store.put(layout::items_key(*id, number), tail.clone(), None);
+            Ok(true)
+        })
     }
 
     /// True if there was such a filter.

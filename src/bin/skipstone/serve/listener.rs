@@ -40,10 +40,12 @@ pub async fn serve(
     tasks.spawn_local(keep_up(Rc::clone(&shared)));
     loop {
         tokio::select! {
+            biased;
             () = &mut stopped => return Ok(()),
             Some(ended) = tasks.join_next() => ended??,
             accepted = listener.accept() => match accepted {
-                Ok((socket, _)) if shared.clients.len() >= max_clients => _ = turn_away(socket),
+                // Each task but the first has a socket, which outlasts its client by a moment.
+                Ok((socket, _)) if tasks.len() > max_clients => _ = turn_away(socket),
                 Ok((socket, _)) => {
                     // This fails only on a broken socket, which the first read reports too.
                     let _ = socket.set_nodelay(true);

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 
 use super::{SYNTAX_ERROR, integer, is};
-use crate::serve::chain::Shape;
+use crate::serve::chain::{Chain, Shape};
 use crate::serve::database::Database;
 use crate::serve::layout::digest;
 use crate::serve::reply::{Answer, OK, Refusal, Reply};
@@ -17,7 +17,7 @@ const NOT_FOUND: &str = "ERR not found";
 
 pub fn add(data: &mut Database, args: &[Bytes]) -> Answer {
     data.ensure_filter(&args[0], Shape::default())?;
-    data.filters.add(&mut data.store, &args[0], &args[1]).map(Reply::Flag)
+    data.filters.adder(&mut data.store, &args[0])?(&args[1]).map(Reply::Flag)
 }
 
 pub fn madd(data: &mut Database, args: &[Bytes]) -> Answer {
@@ -28,23 +28,24 @@ pub fn madd(data: &mut Database, args: &[Bytes]) -> Answer {
 fn add_all(data: &mut Database, name: &[u8], shape: Shape, items: &[Bytes]) -> Answer {
     data.ensure_filter(name, shape)?;
     let mut replies = Vec::with_capacity(items.len());
-    let outcome = items.iter().try_for_each(|item| {
-        data.filters.add(&mut data.store, name, item).map(|new| replies.push(Reply::Flag(new)))
-    });
+    let mut add = data.filters.adder(&mut data.store, name)?;
+    let outcome =
+        items.iter().try_for_each(|item| add(item).map(|new| replies.push(Reply::Flag(new))));
     replies.extend(outcome.err().map(Reply::Error));
     Ok(Reply::Array(replies))
 }
 
 pub fn exists(data: &mut Database, args: &[Bytes]) -> Answer {
-    Ok(probe(data, &args[0], &args[1]))
+    Ok(probe(data.filters.get(&args[0]), &args[1]))
 }
 
 pub fn mexists(data: &mut Database, args: &[Bytes]) -> Answer {
-    Ok(Reply::Array(args[1..].iter().map(|item| probe(data, &args[0], item)).collect()))
+    let chain = data.filters.get(&args[0]);
+    Ok(Reply::Array(args[1..].iter().map(|item| probe(chain, item)).collect()))
 }
 
-fn probe(data: &Database, name: &[u8], item: &[u8]) -> Reply {
-    Reply::Flag(data.filters.get(name).is_some_and(|chain| chain.contains(digest(item))))
+fn probe(chain: Option<&Chain>, item: &[u8]) -> Reply {
+    Reply::Flag(chain.is_some_and(|chain| chain.contains(digest(item))))
 }
 
 pub fn reserve(data: &mut Database, args: &[Bytes]) -> Answer {
