@@ -6,6 +6,7 @@
 //! and the file is deleted when the last of them is gone.
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -15,7 +16,7 @@ use byteorder::{ByteOrder, LittleEndian};
 use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::env::{FileGuard, FileName, FileReader, Folder, ReadMode, Stopwatch};
+use crate::env::{Coldness, FileGuard, FileName, FileReader, Folder, ReadMode};
 use crate::error::Result;
 use crate::format::codec::{CRC_BYTES, put_varint};
 use crate::format::compression::{Compression, decompress};
@@ -92,14 +93,10 @@ impl BlobFile {
         let file = self.mapped.get().unwrap_or(&self.file);
         let len = if file.mmap.is_some() { file.len } else { self.len() };
         let stored = file.read_within(len, handle.offset, handle.stored_len.into())?;
-        // Read-ahead costs a system call. So for a short value, first time the read of one byte, to
-        // tell whether the value is in the page cache.
-        let misses_page_cache = || {
-            let stopwatch = Stopwatch::start();
-            std::hint::black_box(stored.get(stored.len() / 2).copied());
-            stopwatch.has_waited_for_device()
-        };
-        if file.mmap.is_some() && (stored.len() > ALWAYS_READ_AHEAD_BYTES || misses_page_cache()) {
+        // The time to read one byte tells whether the value is in the page cache.
+        let coldness = Coldness::default();
+        coldness.time_if(file.mmap.is_some(), || black_box(stored.get(stored.len() / 2).copied()));
+        if stored.len() > ALWAYS_READ_AHEAD_BYTES || coldness.is_cold() {
             file.read_ahead(handle.offset, stored.len() as u64);
         }
         let damaged = |reason| file.damaged(handle.offset, reason);

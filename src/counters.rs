@@ -167,11 +167,13 @@ impl Shard {
 /// A shard is allocated when a thread first counts, because a store may have a thousand keyspaces.
 pub(crate) struct Counters([OnceLock<Box<Shard>>; OWN_SHARDS + SHARED_SHARDS]);
 
-impl Counters {
-    pub fn new() -> Self {
+impl Default for Counters {
+    fn default() -> Self {
         Self([const { OnceLock::new() }; _])
     }
+}
 
+impl Counters {
     /// This thread's shard. The caller must not pass it to another thread.
     #[inline]
     pub fn local(&self) -> &Shard {
@@ -207,7 +209,7 @@ mod tests {
 
     #[test]
     fn no_count_is_lost_by_more_threads_than_shards_or_by_their_successors() {
-        let (counters, threads) = (Counters::new(), 2 * (OWN_SHARDS + SHARED_SHARDS));
+        let (counters, threads) = (Counters::default(), 2 * (OWN_SHARDS + SHARED_SHARDS));
         let all_have_slots = Barrier::new(threads);
         let count = || {
             counters.add(Counter::Scans, 1);
@@ -222,7 +224,8 @@ mod tests {
 
     #[test]
     fn a_thread_can_count_while_its_thread_locals_are_dropped() {
-        static COUNTERS: std::sync::LazyLock<Counters> = std::sync::LazyLock::new(Counters::new);
+        static COUNTERS: std::sync::LazyLock<Counters> =
+            std::sync::LazyLock::new(Counters::default);
         struct CountsOnDrop;
         impl Drop for CountsOnDrop {
             fn drop(&mut self) {

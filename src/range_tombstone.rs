@@ -186,7 +186,8 @@ impl TombstoneSet {
         self.fragments[indexes].iter().any(|fragment| fragment.newest_covering.is_some())
     }
 
-    fn covering(&self, key: &[u8], sequence: Sequence) -> Option<&Arc<RangeTombstone>> {
+    /// The newest tombstone that covers `key` and is no newer than `sequence`.
+    pub fn covering(&self, key: &[u8], sequence: Sequence) -> Option<&Arc<RangeTombstone>> {
         if self.tombstones[0].sequence > sequence {
             return None;
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use super::Db;
 use super::transaction::ScanRecorder;
@@ -24,58 +24,51 @@ use crate::stats::ScanExplanation;
 ///
 /// While it lives, the store stays open, and the memtables and table files of that moment are kept.
 ///
-/// Neighbouring keys share a buffer, as do neighbouring values, of about 4 KiB. To keep a few items
-/// of a long scan without their neighbours, copy them.
+/// Neighbouring keys and values share a buffer of about 4 KiB. To keep a few items of a long scan
+/// without their neighbours, copy them.
 #[must_use = "an iterator reads nothing until it is advanced"]
 pub struct Iter {
-    /// `None` once it has failed.
-    scan: Option<Scan>,
-    /// The error that kept the scan from being made, until the iterator has returned that error.
-    error: Option<Error>,
+    /// The error is one that kept the scan from being made. It is `None` once any error has been returned.
+    scan: Result<Scan, Option<Error>>,
     /// The range that the iterator was made for. A seek scans a part of this.
     range: Arc<Bounds>,
     /// Set in a transaction.
     recorder: Option<ScanRecorder>,
     /// The value that was lent last, if it came from a blob file.
     blob: Bytes,
+    /// The room that is left in the buffer that owned keys and values share.
+    shared: BytesMut,
     /// This field is last, so that the scan's tables are dropped before the store closes.
     db: Db,
 }
 
 impl Iter {
-    #[inline]
     pub(super) fn new(
-        db: &Db,
+        db: Db,
         scan: Result<Scan>,
         range: Arc<Bounds>,
         recorder: Option<ScanRecorder>,
     ) -> Self {
         db.own_keyspace().context.counters.add(Counter::Scans, 1);
-        let (scan, error) =
-            scan.map_or_else(|error| (None, Some(error)), |scan| (Some(scan), None));
-        Self { scan, error, range, recorder, blob: Bytes::new(), db: db.clone() }
+        let (blob, shared) = Default::default();
+        Self { scan: scan.map_err(Some), range, recorder, blob, shared, db }
     }
 
     /// Moves one end to its next key, and returns false if there is none.
     #[inline(always)]
     fn advance(&mut self, direction: Direction) -> Result<bool> {
-        let Some(scan) = &mut self.scan else { return self.error.take().map_or(Ok(false), Err) };
-        let has_key = scan.advance(direction).inspect_err(|_| self.scan = None)?;
+        let has_key = match &mut self.scan {
+            Ok(scan) => scan.advance(direction).inspect_err(|_| self.scan = Err(None))?,
+            Err(error) => return error.take().map_or(Ok(false), Err),
+        };
         if let Some(recorder) = &self.recorder {
-            recorder.reach(has_key.then(|| self.entry(direction).key), direction);
+            recorder.reach(has_key.then(|| entry(&self.scan, direction).key), direction);
         }
         Ok(has_key)
     }
 
-    /// The entry that [`Self::advance`] has just moved this end to.
-    #[inline(always)]
-    fn entry(&self, direction: Direction) -> Entry<'_> {
-        self.scan.as_ref().and_then(|scan| scan.entry(direction)).expect("it is at an entry")
-    }
-
-    #[inline(never)]
     fn read_blob(&mut self, handle: BlobHandle) -> Result<Bytes> {
-        self.db.own_keyspace().context.read_blob(handle).inspect_err(|_| self.scan = None)
+        self.db.own_keyspace().context.read_blob(handle).inspect_err(|_| self.scan = Err(None))
     }
 
     /// As [`next`](Iterator::next), but it only lends the key and value, until the next call. That
@@ -107,27 +100,28 @@ impl Iter {
         if !self.advance(direction)? {
             return Ok(None);
         }
-        if let Some(handle) = self.entry(direction).value.blob() {
+        if let Some(handle) = entry(&self.scan, direction).value.blob() {
             self.blob = self.read_blob(handle)?;
         }
-        let Entry { key, value, .. } = self.entry(direction);
+        let Entry { key, value, .. } = entry(&self.scan, direction);
         Ok(Some((key, value.inline().unwrap_or(&self.blob))))
     }
 
     #[inline(always)]
     fn next_key(&mut self, direction: Direction) -> Result<Option<Bytes>> {
-        let has_key = self.advance(direction)?;
-        Ok(self.scan.as_mut().filter(|_| has_key).map(|scan| scan.cursor(direction).owned_key()))
+        Ok(self
+            .advance(direction)?
+            .then(|| copy(entry(&self.scan, direction).key, &mut self.shared)))
     }
 
     #[inline(always)]
     fn next_pair(&mut self, direction: Direction) -> Result<Option<(Bytes, Bytes)>> {
-        let (true, Some(scan)) = (self.advance(direction)?, &mut self.scan) else {
-            return Ok(None);
+        let Some(key) = self.next_key(direction)? else { return Ok(None) };
+        let value = entry(&self.scan, direction).value;
+        let Some(handle) = value.blob() else {
+            return Ok(Some((key, copy(value.inline().unwrap_or_default(), &mut self.shared))));
         };
-        let cursor = scan.cursor(direction);
-        let key = cursor.owned_key();
-        Ok(Some((key, cursor.owned_value().or_else(|handle| self.read_blob(handle))?)))
+        Ok(Some((key, self.read_blob(handle)?)))
     }
 
     /// Only the keys. No blob file is read.
@@ -164,15 +158,12 @@ impl Iter {
     }
 
     fn explain_from(mut self, direction: Direction, limit: usize) -> Result<ScanExplanation> {
-        self.error.take().map_or(Ok(()), Err)?;
+        self.scan.as_mut().err().and_then(Option::take).map_or(Ok(()), Err)?;
         let mut keys = 0;
         while keys < limit as u64 && self.advance(direction)? {
             keys += 1;
         }
-        Ok(ScanExplanation {
-            keys,
-            runs: self.scan.as_ref().map_or(Vec::new(), Scan::describe_runs),
-        })
+        Ok(ScanExplanation { keys, runs: self.scan.map_or(Vec::new(), Scan::explain) })
     }
 
     /// Starts again: what is left is the keys of its range from `key` on, wherever either end was
@@ -191,28 +182,35 @@ impl Iter {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn seek(&mut self, key: impl AsRef<[u8]>) {
-        let start = key.as_ref().max(&self.range.start).to_vec();
-        self.restart(Bounds { start, end: self.range.end.clone() });
+        self.restart(key.as_ref().max(&self.range.start).to_vec(), self.range.end.clone());
     }
 
     /// As [`seek`](Iter::seek), for the other end: what is left is the keys of its range up to and
     /// including `key`.
     pub fn seek_back(&mut self, key: impl AsRef<[u8]>) {
-        let key = key.as_ref();
-        let end =
-            if self.range.ends_before(key) { self.range.end.clone() } else { Some(successor(key)) };
-        self.restart(Bounds { start: self.range.start.clone(), end });
+        let end = Some(successor(key.as_ref())).into_iter().chain(self.range.end.clone()).min();
+        self.restart(self.range.start.clone(), end);
     }
 
-    fn restart(&mut self, range: Bounds) {
-        let range = Arc::new(range);
-        if let Some(recorder) = &mut self.recorder {
-            recorder.restart(range.clone());
-        }
-        if let Some(scan) = &mut self.scan {
-            scan.restart(range);
-        }
+    fn restart(&mut self, start: Vec<u8>, end: Option<Vec<u8>>) {
+        let range = Arc::new(Bounds { start, end });
+        self.recorder.iter_mut().for_each(|recorder| recorder.restart(range.clone()));
+        self.scan.iter_mut().for_each(|scan| scan.restart(range.clone()));
     }
+}
+
+/// The entry that [`Iter::advance`] has just moved this end to.
+#[inline(always)]
+fn entry(scan: &Result<Scan, Option<Error>>, direction: Direction) -> Entry<'_> {
+    scan.as_ref().ok().and_then(|scan| scan.entry(direction)).expect("it is at an entry")
+}
+
+/// Copies `bytes` to a buffer that they share with their neighbours, which saves allocations.
+#[inline(always)]
+fn copy(bytes: &[u8], shared: &mut BytesMut) -> Bytes {
+    shared.reserve(if shared.capacity() < bytes.len() { bytes.len().max(4096) } else { 0 });
+    shared.extend_from_slice(bytes);
+    shared.split().freeze()
 }
 
 impl Iterator for Iter {

@@ -280,7 +280,7 @@ impl Reader<'_> {
             Scan::new(ScanInput { view, point, own, range, use_filters })
         });
         let recorder = transaction.map(|transaction| transaction.record_scan(db, range.clone()));
-        Iter::new(db, scan, range, recorder)
+        Iter::new(db.clone(), scan, range, recorder)
     }
 }
 

@@ -23,7 +23,8 @@ use crate::filter::key_hash;
 use crate::format::entry::{Entry, Sequence, Value};
 use crate::format::key::{Bounds, Direction, is_less, successor};
 use crate::format::op::Op;
-use crate::read::{OwnWrites, SuperVersion};
+use crate::memtable::Memtable;
+use crate::read::{OWN_SEQUENCES, OwnWrites, SuperVersion};
 use crate::store::{KeyspaceRef, RecordBuilder, Store};
 
 const MAX_ATTEMPTS: u32 = 100;
@@ -275,7 +276,9 @@ impl Transaction {
         let db = db.unwrap_or(&self.snapshot.db);
         let at = self.writes_index(db).unwrap_or(self.writes.len());
         if at == self.writes.len() {
-            self.writes.push((db.own_keyspace().reference.clone(), OwnWrites::new()));
+            let (memtable, dead_ranges) = (Arc::new(Memtable::new(0)), Arc::default());
+            let own = OwnWrites { memtable, last_sequence: OWN_SEQUENCES, dead_ranges };
+            self.writes.push((db.own_keyspace().reference.clone(), own));
         }
         let own = &mut self.writes[at].1;
         own.last_sequence += 1;

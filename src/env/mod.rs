@@ -25,7 +25,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 pub(crate) use file::{FileReader, FileWriter, READING};
 pub(crate) use folder::{FileGuard, FileName, Folder, Listing, OPENING};
-pub(crate) use time::{Clock, IS_BARE_WASM, Stopwatch, Timer};
+pub(crate) use time::{Clock, Coldness, IS_BARE_WASM, Stopwatch, Timer};
 
 use crate::error::{Error, Result};
 

@@ -1,9 +1,9 @@
-//! The clock for deadlines, a stopwatch, and the timer that drives periodic background work.
+//! The clock for deadlines, stopwatches, and the timer that drives periodic background work.
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant, SystemTime};
@@ -60,10 +60,26 @@ impl Stopwatch {
     pub fn elapsed(self) -> Duration {
         self.0.map_or(Duration::ZERO, |start| start.elapsed())
     }
+}
 
-    /// Whether a block read, timed by this stopwatch, was so slow that it must have missed the page cache.
-    pub fn has_waited_for_device(self) -> bool {
-        self.elapsed() > Duration::from_micros(15)
+/// Whether a file is *cold*: its last timed read was so slow that it must have missed the page cache.
+/// Read-ahead costs a system call, which pays only in a cold file.
+#[derive(Default)]
+pub(crate) struct Coldness(pub AtomicBool);
+
+impl Coldness {
+    pub fn is_cold(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn time_if<T>(&self, is_timed: bool, read: impl FnOnce() -> T) -> T {
+        let stopwatch = is_timed.then(Stopwatch::start);
+        let result = read();
+        let is_cold = stopwatch.map(|stopwatch| stopwatch.elapsed() > Duration::from_micros(15));
+        // Storing only a change keeps readers from fighting over the cache line.
+        is_cold.filter(|&it| it != self.is_cold()).inspect(|&it| self.0.store(it, Relaxed));
+        result
     }
 }
 

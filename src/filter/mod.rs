@@ -17,7 +17,7 @@ mod textbook;
 
 pub(crate) use bloom::LineBloom;
 pub(crate) use policy::{FilterKind, FilterPolicy, PrefixRule};
-pub(crate) use range::{Nearest, RangeFilter, RangeFilterBuilder, Separators};
+pub(crate) use range::{Nearest, RangeFilter, RangeFilterBuilder};
 pub(crate) use ribbon::{Ribbon, SEED_BYTES};
 pub use scalable::ScalableBloomFilter;
 pub use textbook::BloomFilter;
@@ -93,16 +93,9 @@ impl TableFilter {
     }
 }
 
-/// A finished filter, as it goes to disk.
-pub(crate) enum StoredFilter {
-    None,
-    Bloom(Vec<u8>),
-    RibbonPlanes(Vec<Vec<u8>>),
-}
-
 /// Collects hashes until the table is finished, so that the filter is sized for their exact number.
 pub(crate) struct FilterBuilder {
-    policy: FilterPolicy,
+    pub policy: FilterPolicy,
     hashes: Vec<u64>,
     /// The hash of the previous key's prefix.
     last_prefix: Option<u64>,
@@ -149,12 +142,13 @@ impl FilterBuilder {
         self.hashes.len() as u64
     }
 
-    pub fn finish(&mut self) -> StoredFilter {
-        let (hashes, bits_per_key) = (&mut self.hashes, self.policy.bits_per_key);
+    /// Returns the table's sections for the filter: one for a Bloom filter, and one for each plane of a
+    /// Ribbon filter.
+    pub fn finish(&mut self) -> Vec<Vec<u8>> {
         match self.policy.kind {
-            FilterKind::None => StoredFilter::None,
-            FilterKind::Bloom => StoredFilter::Bloom(LineBloom::build(hashes, bits_per_key)),
-            FilterKind::Elastic => StoredFilter::RibbonPlanes(Ribbon::build(hashes)),
+            FilterKind::None => Vec::new(),
+            FilterKind::Bloom => vec![LineBloom::build(&self.hashes, self.policy.bits_per_key)],
+            FilterKind::Elastic => Ribbon::build(&mut self.hashes),
         }
     }
 }

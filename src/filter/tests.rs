@@ -2,12 +2,12 @@
 
 use rand::prelude::*;
 
+use super::FilterBuilder;
 use super::bloom::{LineBloom, Shape};
 use super::budget::{self, Claim, SampledLookups, Traffic};
 use super::policy::{FilterPolicy, PrefixRule};
 use super::ribbon::{self, Ribbon, STORED_PLANES};
 use super::simd::{self, Line};
-use super::{FilterBuilder, StoredFilter};
 use super::{key_hash, prefix_hash};
 use crate::format::codec::Reader;
 
@@ -326,8 +326,8 @@ fn a_filter_holds_each_key_and_each_distinct_prefix_once() {
     keys.iter().for_each(|key| builder.add(key.as_bytes(), 0));
     assert_eq!(builder.items(), 6 + 2);
 
-    let StoredFilter::Bloom(stored) = builder.finish() else { panic!("not a Bloom filter") };
-    let filter = LineBloom::decode(&stored).unwrap();
+    let [stored] = &builder.finish()[..] else { panic!("a Bloom filter is one section") };
+    let filter = LineBloom::decode(stored).unwrap();
     assert!(keys.iter().all(|key| filter.may_contain(key_hash(key.as_bytes()))));
     assert!(filter.may_contain(prefix_hash(b"ch:")) && filter.may_contain(prefix_hash(b"no:")));
     assert!(!filter.may_contain(key_hash(b"ch:")), "a prefix passes for a key");

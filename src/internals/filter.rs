@@ -1,9 +1,9 @@
 //! A table's filter without the table.
 
-use crate::filter::{FilterBuilder, FilterPolicy, LineBloom, Ribbon, StoredFilter, TableFilter};
+use crate::filter::{FilterBuilder, FilterKind, FilterPolicy, LineBloom, Ribbon, TableFilter};
 
 /// A filter as it goes to disk.
-pub struct Stored(StoredFilter);
+pub struct Stored(FilterKind, Vec<Vec<u8>>);
 
 /// A filter in memory.
 pub struct Filter(TableFilter);
@@ -18,19 +18,17 @@ pub fn key_hash(key: &[u8]) -> u64 {
 pub fn build(policy: FilterPolicy, keys: &[impl AsRef<[u8]>]) -> Stored {
     let mut builder = FilterBuilder::new(policy);
     keys.iter().for_each(|key| builder.add(key.as_ref(), 0));
-    Stored(builder.finish())
+    Stored(policy.kind, builder.finish())
 }
 
 impl Stored {
     /// All of a Bloom filter, or the first `planes` planes of a Ribbon filter. A plane takes about
     /// one bit a key, and halves the false-positive rate. `None` if there is no such filter.
     pub fn load(&self, planes: usize) -> Option<Filter> {
-        Some(Filter(match &self.0 {
-            StoredFilter::None => return None,
-            StoredFilter::Bloom(bits) => TableFilter::Bloom(LineBloom::decode(bits)?),
-            StoredFilter::RibbonPlanes(all) => {
-                TableFilter::Ribbon(Ribbon::join(None, all.get(..planes)?)?)
-            }
+        Some(Filter(match self.0 {
+            FilterKind::None => return None,
+            FilterKind::Bloom => TableFilter::Bloom(LineBloom::decode(&self.1[0])?),
+            FilterKind::Elastic => TableFilter::Ribbon(Ribbon::join(None, self.1.get(..planes)?)?),
         }))
     }
 }

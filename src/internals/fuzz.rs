@@ -14,14 +14,14 @@ use crate::env::{FileName, Folder, ReadMode};
 use crate::error::Result;
 use crate::filter::{
     BloomFilter, FilterPolicy, LineBloom, RangeFilter, RangeFilterBuilder, Ribbon,
-    ScalableBloomFilter, Separators, key_hash,
+    ScalableBloomFilter, key_hash,
 };
 use crate::format::codec::CRC_BYTES;
 use crate::format::compression::Compression;
 use crate::format::header::HEADER_BYTES;
 use crate::inspect::{self, salvage_on};
 use crate::options::{Background, Compaction, Options};
-use crate::table::block::{FRAME_HEADER_BYTES, Format, RestartArray, open_frame};
+use crate::table::block::{FRAME_HEADER_BYTES, RestartArray, unpack};
 use crate::table::{Table, TableContext};
 use crate::wal::{self, LogFile};
 
@@ -180,16 +180,12 @@ pub fn log(input: &[u8]) {
 
 /// The ranges of a sound frame that each end in a checksum.
 fn checksummed_parts(frame: &[u8]) -> Vec<Range<usize>> {
-    let (Format::Unchecked, block) = open_frame(frame).unwrap() else {
+    let None = unpack(frame).unwrap() else {
         return Vec::from_iter(Some(0..frame.len()));
     };
-    let restarts = RestartArray::parse(Format::Unchecked, &block).unwrap();
-    let ends = Vec::from_iter((0..=restarts.count).map(|number| restarts.offset(&block, number)));
-    [0].iter()
-        .chain(&ends)
-        .zip(&ends)
-        .map(|(start, end)| FRAME_HEADER_BYTES + start..FRAME_HEADER_BYTES + end)
-        .collect()
+    let restarts = RestartArray::parse(frame, FRAME_HEADER_BYTES..frame.len(), false).unwrap();
+    let ends = Vec::from_iter((0..=restarts.count).map(|number| restarts.offset(frame, number)));
+    [FRAME_HEADER_BYTES].iter().chain(&ends).zip(&ends).map(|(&start, &end)| start..end).collect()
 }
 
 /// The decoders of blocks, index, properties, footer and filter. The first byte picks the table.
@@ -216,26 +212,16 @@ pub fn table(input: &[u8]) {
     exercise(FileName::Table(number), bytes);
 }
 
-impl Separators for Vec<&[u8]> {
-    fn block_count(&self) -> usize {
-        self.len() - 1
-    }
-
-    fn separator(&self, block: usize) -> &[u8] {
-        self[block]
-    }
-}
-
 /// A range filter with a model, edited, and asked about every key and about the edits themselves.
 fn range_filter(edits: &[u8]) {
     static SOUND: LazyLock<Vec<u8>> = LazyLock::new(|| {
         let mut builder = RangeFilterBuilder::new(16.0);
         (100..300).for_each(|number| builder.add(format!("{number}:key").as_bytes(), 0));
         [100, 200].into_iter().for_each(|keys| builder.end_block(keys));
-        builder.finish(&separators(), 0).expect("there are keys enough")
+        builder.finish(separator, 0).expect("there are keys enough")
     });
-    fn separators() -> Vec<&'static [u8]> {
-        vec![b"100:key", b"2", b"299:key"]
+    fn separator(block: usize) -> &'static [u8] {
+        ["100:key", "2", "299:key"][block].as_bytes()
     }
     let mut bytes = SOUND.clone();
     edit(&mut bytes, edits);
@@ -244,8 +230,8 @@ fn range_filter(edits: &[u8]) {
         (100..300).step_by(7).map(|number| number.to_string().into_bytes()).chain([edits.into()])
     {
         for (block, is_backward) in [(0, false), (0, true), (1, false), (1, true)] {
-            filter.nearest((&separators(), block), b"1", Some(&key), is_backward);
-            filter.nearest((&separators(), block), &key, None, is_backward);
+            filter.nearest(separator, block, b"1", Some(&key), is_backward);
+            filter.nearest(separator, block, &key, None, is_backward);
         }
     }
 }

@@ -10,8 +10,10 @@ use super::arena::Offset;
 use super::btree::{BTree, Position};
 use crate::cursor::{Buffer, Source};
 use crate::error::Result;
-use crate::format::entry::{Entry, Sequence};
-use crate::format::key::{Bounds, Direction};
+use crate::format::entry::Sequence;
+use crate::format::key::Bounds;
+use crate::format::key::Direction::{self, Forward};
+use crate::range_tombstone::RangeTombstone;
 
 /// Batches start small for the sake of short scans, and double in size up to the maximum.
 const FIRST_BATCH_KEYS: usize = 2;
@@ -26,67 +28,39 @@ pub(crate) struct MemtableSource {
     direction: Direction,
     sequence: Sequence,
     batch_keys: usize,
-    /// Unset until the first batch.
-    progress: Option<Progress>,
-}
-
-#[derive(Clone, Copy)]
-struct Progress {
-    /// An entry of the last key that was visited.
-    last: Offset,
-    /// The position after that key, which is valid for as long as the tree has `key_count` keys.
-    position: Position,
-    key_count: u32,
+    /// An entry of the last key that was visited, the position after that key, and the tree's number
+    /// of keys then. The position is valid until that number changes.
+    last: Option<(Offset, Position, u32)>,
 }
 
 impl MemtableSource {
     pub fn new(memtable: Arc<Memtable>, range: Arc<Bounds>, way: Direction, at: Sequence) -> Self {
-        let batch_keys = FIRST_BATCH_KEYS;
-        Self { memtable, range, direction: way, sequence: at, batch_keys, progress: None }
+        Self {
+            memtable,
+            range,
+            direction: way,
+            sequence: at,
+            batch_keys: FIRST_BATCH_KEYS,
+            last: None,
+        }
     }
 
     /// A source for all of a memtable's keys, going forward.
     pub fn all(memtable: Arc<Memtable>, sequence: Sequence) -> Self {
-        Self::new(memtable, Arc::default(), Direction::Forward, sequence)
+        Self::new(memtable, Arc::default(), Forward, sequence)
     }
 
-    /// The position of the next key to visit.
-    fn resume(&self, tree: &BTree) -> Position {
-        match self.progress {
-            None => tree.position(self.range.near_bound(self.direction)),
-            Some(progress) if progress.key_count == tree.key_count => progress.position,
-            Some(progress) => beside(tree, progress.last, self.direction == Direction::Forward),
-        }
-    }
-
-    /// Copies a batch from `position` on. If the reader sees none of its keys, the batch is a
-    /// placeholder: a key with no entry (`cursor.rs`).
-    fn copy(&self, tree: &BTree, mut position: Position, buffer: &mut Buffer) -> Option<Progress> {
-        buffer.keys.clear();
-        buffer.values.clear();
-        buffer.keys.reserve(128);
-        buffer.values.reserve(512);
-        if self.batch_keys == FIRST_BATCH_KEYS {
-            tree.prefetch_from(position, self.direction);
-        }
-        let mut progress = None;
-        for _ in 0..self.batch_keys {
-            let Some(last) = tree.step(&mut position, self.direction) else { break };
-            let newest = tree.arena.entry(last);
-            let is_full = buffer.keys.len() + buffer.values.len() >= MAX_BATCH_BYTES;
-            if is_full || self.range.is_passed_by(newest.key, self.direction) {
-                break;
-            }
-            let visible = Some(newest).filter(|newest| newest.sequence <= self.sequence);
-            if let Some(entry) = visible.or_else(|| tree.arena.entry_at(last, self.sequence)) {
-                buffer.push_copy(entry);
-            }
-            progress = Some(Progress { last, position, key_count: tree.key_count });
-        }
-        if buffer.slots.is_empty() {
-            buffer.push_placeholder([tree.arena.entry(progress?.last).key, &[]]);
-        }
-        progress
+    /// If `tombstone` hides the key after position `at`, returns the position before the first key that
+    /// it does not hide.
+    fn skip(&self, tree: &BTree, mut at: Position, tombstone: &RangeTombstone) -> Option<Position> {
+        let (RangeTombstone { range, sequence }, direction) = (tombstone, self.direction);
+        let next = Some(tree.arena.entry(tree.step(&mut at, direction)?));
+        let key = next.filter(|it| it.sequence < *sequence && range.contains(it.key))?.key;
+        let (start, end) = (&range.start[..], range.end.as_deref());
+        let rest = if direction == Forward { (key, end) } else { (start, Some(key)) };
+        let newer = tree.find_newer(rest, sequence - 1, direction);
+        let before_newer = newer.map(|newer| beside(tree, newer, direction != Forward));
+        before_newer.or_else(|| Some(tree.position(range.far_bound(direction))))
     }
 }
 
@@ -94,36 +68,47 @@ impl MemtableSource {
 fn beside(tree: &BTree, entry: Offset, is_after: bool) -> Position {
     let mut position = tree.position(Some(tree.arena.entry(entry).key));
     if is_after {
-        tree.step(&mut position, Direction::Forward);
+        tree.step(&mut position, Forward);
     }
     position
 }
 
 impl Source for MemtableSource {
-    fn fill(&mut self, buffer: &mut Buffer) -> Result<()> {
-        let tree = &self.memtable.entries.read().0;
-        self.progress = self.copy(tree, self.resume(tree), buffer).or(self.progress);
-        self.batch_keys = (2 * self.batch_keys).min(MAX_BATCH_KEYS);
-        Ok(())
-    }
-
-    fn skip(&mut self, hidden: &Bounds, sequence: Sequence, buffer: &mut Buffer) -> Result<()> {
-        let tree = &self.memtable.entries.read().0;
-        let (direction, is_forward) = (self.direction, self.direction == Direction::Forward);
-        let mut position = self.resume(tree);
-        let next = tree.step(&mut { position }, direction).map(|entry| tree.arena.entry(entry));
-        if let Some(Entry { key, .. }) = next.filter(|next| next.sequence <= sequence)
-            && !hidden.is_passed_by(key, direction)
-        {
-            let (start, end) = (&hidden.start[..], hidden.end.as_deref());
-            let rest = if is_forward { (key, end) } else { (start, Some(key)) };
-            position = match tree.find_newer(rest, sequence, direction) {
-                Some(newer) => beside(tree, newer, !is_forward),
-                None => tree.position(hidden.far_bound(direction)),
-            };
-            self.batch_keys = 2 * FIRST_BATCH_KEYS;
+    fn fill(&mut self, buffer: &mut Buffer, skipped: Option<&RangeTombstone>) -> Result<()> {
+        let (tree, direction) = (&self.memtable.entries.read().0, self.direction);
+        let mut position = match self.last {
+            None => tree.position(self.range.near_bound(direction)),
+            Some((_, position, key_count)) if key_count == tree.key_count => position,
+            Some((entry, ..)) => beside(tree, entry, direction == Forward),
+        };
+        if let Some(past) = skipped.and_then(|tombstone| self.skip(tree, position, tombstone)) {
+            (position, self.batch_keys) = (past, 2 * FIRST_BATCH_KEYS);
         }
-        self.progress = self.copy(tree, position, buffer).or(self.progress);
+        tree.prefetch_from(position, direction);
+        for bytes in [&mut buffer.keys, &mut buffer.values] {
+            bytes.clear();
+            bytes.reserve(512);
+        }
+
+        let mut last_key = None;
+        for _ in 0..self.batch_keys {
+            let Some(newest) = tree.step(&mut position, direction) else { break };
+            let entry = tree.arena.entry(newest);
+            let is_full = buffer.keys.len() + buffer.values.len() >= MAX_BATCH_BYTES;
+            if is_full || self.range.is_passed_by(entry.key, direction) {
+                break;
+            }
+            let visible = Some(entry).filter(|entry| entry.sequence <= self.sequence);
+            if let Some(visible) = visible.or_else(|| tree.arena.entry_at(newest, self.sequence)) {
+                buffer.push_copy(visible);
+            }
+            (last_key, self.last) = (Some(entry.key), Some((newest, position, tree.key_count)));
+        }
+        // If the reader sees none of the batch's keys, the batch is a placeholder (see `cursor.rs`).
+        if let Some(key) = last_key.filter(|_| buffer.slots.is_empty()) {
+            buffer.push_placeholder([key, &[]]);
+        }
+        self.batch_keys = (2 * self.batch_keys).min(MAX_BATCH_KEYS);
         Ok(())
     }
 }

@@ -26,7 +26,7 @@ fn entry(key: &[u8], sequence: Sequence) -> Entry<'_> {
 fn batches(mut source: MemtableSource) -> impl Iterator<Item = Vec<(Vec<u8>, Sequence)>> {
     std::iter::from_fn(move || {
         let mut buffer = Buffer::default();
-        source.fill(&mut buffer).unwrap();
+        source.fill(&mut buffer, None).unwrap();
         (!buffer.slots.is_empty())
             .then(|| buffer.entries().map(|entry| (entry.key.to_vec(), entry.sequence)).collect())
     })

@@ -8,8 +8,6 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
 
@@ -20,29 +18,21 @@ use crate::range_tombstone::RangeTombstone;
 /// Once the ranges take this much memory, they are all forgotten, and scans find them again.
 const MAX_BYTES: usize = 4 << 20;
 
-/// A scan remembers a dead range once it has stepped over this many dead keys in a row. If the scan
-/// has already skipped a dead range on the way, `MIN_DEAD_KEYS_TO_EXTEND` keys are enough.
+/// A scan remembers a dead range once it has stepped over this many dead keys in a row.
 const MIN_DEAD_KEYS: usize = 32;
-const MIN_DEAD_KEYS_TO_EXTEND: usize = 4;
+/// A dead range that the scan skips counts as this many dead keys, so a few more are enough to extend it.
+pub(super) const KEYS_PER_DEAD_RANGE: usize = MIN_DEAD_KEYS - 4;
 
 /// The dead keys that a scan has stepped over since its last visible key.
 #[derive(Default)]
 pub(super) struct DeadKeys {
     pub count: usize,
-    first: Vec<u8>,
-    pub has_skipped_range: bool,
+    pub first: Vec<u8>,
     /// Whether a transaction's own writes have hidden any key from the scan.
     pub is_own: bool,
 }
 
 impl DeadKeys {
-    pub fn add(&mut self, key: &[u8]) {
-        if self.count == 0 {
-            key.clone_into(&mut self.first);
-        }
-        self.count += 1;
-    }
-
     /// Ends the stretch at the `visible` key, or else at the end of the scan's `range`. Returns the
     /// stretch if it is long enough to remember.
     pub fn end(
@@ -51,25 +41,21 @@ impl DeadKeys {
         range: &Bounds,
         way: Direction,
     ) -> Option<Bounds> {
-        let has_skipped = std::mem::take(&mut self.has_skipped_range);
-        let enough = if has_skipped { MIN_DEAD_KEYS_TO_EXTEND } else { MIN_DEAD_KEYS };
-        if std::mem::take(&mut self.count) < enough {
-            None
-        } else if way == Direction::Forward {
-            let end = visible.or(range.end.as_deref());
-            Some(Bounds { start: self.first.clone(), end: end.map(Vec::from) })
-        } else {
-            let start = visible.map_or_else(|| range.start.clone(), successor);
-            Some(Bounds { start, end: Some(successor(&self.first)) })
-        }
+        (std::mem::take(&mut self.count) >= MIN_DEAD_KEYS).then(|| match way {
+            Direction::Forward => {
+                let end = visible.or(range.end.as_deref()).map(Vec::from);
+                Bounds { start: self.first.clone(), end }
+            }
+            Direction::Backward => {
+                let start = visible.map_or_else(|| range.start.clone(), successor);
+                Bounds { start, end: Some(successor(&self.first)) }
+            }
+        })
     }
 }
 
 #[derive(Default)]
-pub(crate) struct DeadRanges {
-    has_any: AtomicBool,
-    ranges: RwLock<Ranges>,
-}
+pub(crate) struct DeadRanges(RwLock<Ranges>);
 
 #[derive(Default)]
 struct Ranges {
@@ -81,7 +67,7 @@ struct Ranges {
 impl DeadRanges {
     /// The range around `key`, if there is one that a reader at `point` may rely on.
     pub fn covering(&self, key: &[u8], point: ReadPoint) -> Option<Arc<RangeTombstone>> {
-        let ranges = self.has_any.load(Relaxed).then(|| self.ranges.read())?;
+        let ranges = self.0.read();
         let mut up_to_key = ranges.by_start.range::<[u8], _>((Unbounded, Included(key)));
         let (_, (dead, time)) = up_to_key.next_back()?;
         let is_valid = dead.sequence - 1 <= point.sequence && *time <= point.time;
@@ -90,7 +76,7 @@ impl DeadRanges {
 
     /// Records that a reader at `point` sees no key in `range`. That replaces what older readers found there.
     pub fn add(&self, range: Bounds, point: ReadPoint) {
-        let mut ranges = self.ranges.write();
+        let mut ranges = self.0.write();
         let end = range.end.as_deref().map_or(Unbounded, Excluded);
         let before_end = ranges.by_start.range::<[u8], _>((Unbounded, end)).rev();
         let overlapping = before_end.take_while(|(_, (old, _))| old.range.overlaps(&range));
@@ -102,17 +88,14 @@ impl DeadRanges {
             ranges.by_start.remove(&old.range.start);
             ranges.bytes -= old.bytes();
             // The parts of the old range on either side of the new one are still dead.
-            for side in [Direction::Backward, Direction::Forward] {
-                if let Some(part) = old.range.beyond(&range, side) {
-                    ranges.insert(part, old.sequence, time);
-                }
-            }
+            let parts =
+                [Direction::Backward, Direction::Forward].map(|it| old.range.beyond(&range, it));
+            parts.into_iter().flatten().for_each(|part| ranges.insert(part, old.sequence, time));
         }
         if ranges.bytes > MAX_BYTES {
             *ranges = Ranges::default();
         }
         ranges.insert(range, point.sequence + 1, point.time);
-        self.has_any.store(true, Relaxed);
     }
 }
 

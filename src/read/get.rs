@@ -25,7 +25,8 @@ pub(crate) fn get<T>(
     }
     for run in &lookup.view.version.runs {
         let Some(table) = lookup.table_to_read(run, tally) else { continue };
-        let block = lookup.fetch_block(table, tally)?;
+        let block = table.fetch_block_for(lookup.key, Caching::Fill)?;
+        tally.block_reads += u32::from(block.was_read);
         if let Some(answer) = lookup.search_block(table, &block, tally, &read)? {
             return Ok(answer);
         }
@@ -97,20 +98,6 @@ impl<'a> Lookup<'a> {
             return None;
         }
         Some(table)
-    }
-
-    /// Fetches the only block of `table` that can hold the key.
-    #[inline]
-    fn fetch_block<'t>(
-        &self,
-        table: &'t LiveTable,
-        tally: &mut Tally<impl Observer>,
-    ) -> Result<FetchedBlock<'t>> {
-        let index = table.index.block_for(self.key);
-        table.prefetch_near(index, self.key);
-        let block = table.fetch_block(index, Caching::Fill)?;
-        tally.block_reads += u32::from(block.was_read);
-        Ok(block)
     }
 
     #[inline]

@@ -18,7 +18,7 @@ use dead_ranges::DeadRanges;
 pub(crate) use get::{Lookup, get};
 pub(crate) use get_outcome::Observer;
 pub(crate) use multi_get::multi_get;
-pub(crate) use scan::{OwnWrites, Scan, ScanInput};
+pub(crate) use scan::{OWN_SEQUENCES, OwnWrites, Scan, ScanInput};
 pub use scan_outcome::RunScan;
 pub(crate) use scan_outcome::{MIN_WASTED_READS, WastedReads};
 
@@ -29,10 +29,10 @@ use crate::cursor::Cursor;
 use crate::error::Result;
 use crate::filter::key_hash;
 use crate::format::entry::Sequence;
-use crate::format::key::{Bounds, Direction};
+use crate::format::key::{Bounds, Direction::Forward};
 use crate::memtable::Memtable;
-use crate::range_tombstone::RangeTombstones;
-use crate::table::{ScanReader, TableSource};
+use crate::range_tombstone::{RangeTombstone, RangeTombstones};
+use crate::table::TableSource;
 use crate::version::Version;
 
 /// Everywhere that a keyspace's keys can be: its memtables and its version. Holding it keeps their files.
@@ -99,21 +99,22 @@ impl SuperVersion {
         if self.memtables.iter().any(|memtable| memtable.has_newer(range, sequence)) {
             return Ok(true);
         }
-        let reader = ScanReader { sequence: Sequence::MAX, use_filters: true, is_counted: false };
+
+        // Skipping this leaves only the newer entries.
+        let older = RangeTombstone { range: range.clone(), sequence: sequence + 1 };
         for run in &self.version.runs {
-            let indexes = run.overlapping(range);
-            if run.tables[indexes.clone()].iter().all(|table| table.properties.newest <= sequence) {
+            let tables = run.overlapping(range);
+            if run.tables[tables.clone()].iter().all(|table| table.properties.newest <= sequence) {
                 continue;
             }
-            let (shared, way) = (Arc::new(range.clone()), Direction::Forward);
-            let source = TableSource::new(&run.tables, indexes, shared, way, Some(reader));
+            let source = TableSource::new(&run.tables, tables, range.clone().into(), Forward, None);
             let mut cursor = Cursor::new(source);
             cursor.advance()?;
-            while cursor.key().is_some_and(|key| !range.ends_before(key)) {
-                if cursor.entry().is_some_and(|entry| entry.sequence > sequence) {
+            while let Some(entry) = cursor.entry().filter(|entry| !range.ends_before(entry.key)) {
+                if entry.sequence > sequence {
                     return Ok(true);
                 }
-                cursor.skip(range, sequence, way)?;
+                cursor.skip(&older)?;
             }
         }
         Ok(false)

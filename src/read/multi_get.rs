@@ -5,7 +5,7 @@ use bytes::Bytes;
 
 use super::get_outcome::Tally;
 use super::{Lookup, SuperVersion};
-use crate::env::Stopwatch;
+
 use crate::error::Result;
 use crate::format::entry::ReadPoint;
 use crate::table::{Caching, LiveTable, OwnedValue};
@@ -65,18 +65,12 @@ fn search_runs(runs: &[Run], searches: &mut [Search], tally: &mut Tally<()>) -> 
             let lookups = some.iter().map(|&at| (at, &searches[at].lookup));
             for (_, lookup) in lookups.clone().filter(|(_, lookup)| lookup.use_filters) {
                 let table = run.table_near(lookup.key, lookup.abbreviated);
-                table
-                    .and_then(|table| table.filter.as_ref())
-                    .inspect(|it| it.prefetch(lookup.hash));
+                table.and_then(|it| it.filter.as_ref()).inspect(|it| it.prefetch(lookup.hash));
             }
             for (search, lookup) in lookups {
-                if let Some(table) = lookup.table_to_read(run, tally) {
-                    requests.push(BlockRequest {
-                        table,
-                        block: table.index.block_for(lookup.key),
-                        search,
-                    });
-                }
+                let Some(table) = lookup.table_to_read(run, tally) else { continue };
+                let block = table.index.block_for(lookup.key, &[]);
+                requests.push(BlockRequest { table, block, search });
             }
         }
         if !requests.is_empty() {
@@ -104,9 +98,10 @@ fn read_blocks(
     let mut blocks = requests.chunk_by(|a, b| block_id(a) == block_id(b)).enumerate();
     let mut needs_timing = requests.len() > 1;
     while let Some((at, sharers)) = blocks.next() {
-        let stopwatch = (needs_timing && at % TIMED_EVERY == 0).then(Stopwatch::start);
-        read_block(sharers, searches, tally)?;
-        if stopwatch.is_some_and(Stopwatch::has_waited_for_device) {
+        let (is_timed, coldness) =
+            (needs_timing && at % TIMED_EVERY == 0, &sharers[0].table.coldness);
+        coldness.time_if(is_timed, || read_block(sharers, searches, tally))?;
+        if is_timed && coldness.is_cold() {
             needs_timing = false;
             for (_, later) in blocks.clone() {
                 later[0].table.read_ahead(later[0].block..=later[0].block);

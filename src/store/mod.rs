@@ -98,7 +98,7 @@ impl Store {
         Self {
             options,
             default_keyspace: writer.keyspaces[&0].clone(),
-            counters: Counters::new(),
+            counters: Counters::default(),
             next_file: manifest.next_file.into(),
             next_keyspace: manifest.next_keyspace.into(),
             visible: 0.into(),

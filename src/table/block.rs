@@ -20,7 +20,6 @@
 //! block   intervals | padding | each interval's start u16 | interval count u16 | padding length u16
 //! ```
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 
@@ -33,7 +32,7 @@ use crate::error::Error;
 use crate::format::codec::{CRC_BYTES, Reader, strip_checksum};
 use crate::format::compression::decompress;
 use crate::format::entry::{Entry, Kind, Sequence};
-use crate::format::key::{abbreviate, common_prefix_len};
+use crate::format::key::{Direction, abbreviate, common_prefix_len};
 
 pub(crate) const FRAME_HEADER_BYTES: usize = 7;
 const V1_PLAIN: u8 = 0;
@@ -70,17 +69,6 @@ impl Fault {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Format {
-    /// Each part's checksum is verified when it is used. A memory-mapped block always has this format.
-    #[default]
-    Unchecked,
-    /// These very bytes have been checked.
-    Checked,
-    /// Version 1, which was checked with its frame.
-    V1,
-}
-
 /// The length of the frame that starts with `header`, unless that is plainly no header. Salvage uses
 /// this to walk a table that has lost its index.
 pub(crate) fn frame_len(header: &[u8]) -> Option<u64> {
@@ -89,34 +77,50 @@ pub(crate) fn frame_len(header: &[u8]) -> Option<u64> {
         .filter(|len| header[FRAME_HEADER_BYTES - 1] <= LZ4 && lengths.contains(len))
 }
 
-/// Returns the block in `frame`, which is borrowed unless it was compressed.
+/// Returns `None` if the block lies in `frame` as it is, after the header. Otherwise, checks the whole
+/// frame and returns the block, decompressed and in the present layout.
 #[inline]
-pub(crate) fn open_frame(frame: &[u8]) -> Result<(Format, Cow<'_, [u8]>), Fault> {
-    let (header, block) = frame.split_first_chunk::<FRAME_HEADER_BYTES>().ok_or(Fault::Checksum)?;
-    if LittleEndian::read_u48(header) != frame.len() as u64 {
-        return Err(Fault::Checksum);
+pub(crate) fn unpack(frame: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+    let header = frame.first_chunk::<FRAME_HEADER_BYTES>();
+    let header = header.filter(|header| LittleEndian::read_u48(*header) == frame.len() as u64);
+    let form = header.ok_or(Fault::Checksum)?[FRAME_HEADER_BYTES - 1];
+    if form == PLAIN {
+        return Ok(None);
     }
-    let checked = || strip_checksum(frame)?.get(FRAME_HEADER_BYTES..);
-    let checked = || checked().ok_or(Fault::Checksum);
-    let decompressed = || decompress(checked()?).map(Cow::Owned).ok_or(Fault::Malformed);
-    match header[FRAME_HEADER_BYTES - 1] {
-        PLAIN => Ok((Format::Unchecked, block.into())),
-        LZ4 => Ok((Format::Checked, decompressed()?)),
-        V1_PLAIN => Ok((Format::V1, checked()?.into())),
-        V1_LZ4 => Ok((Format::V1, decompressed()?)),
-        _ => checked().and(Err(Fault::UnknownKind)),
-    }
+    let stored = strip_checksum(frame).and_then(|frame| frame.get(FRAME_HEADER_BYTES..));
+    let stored = stored.ok_or(Fault::Checksum)?;
+    let block = match form {
+        LZ4 => decompress(stored),
+        V1_PLAIN => upgrade(stored),
+        V1_LZ4 => decompress(stored).and_then(|block| upgrade(&block)),
+        _ => return Err(Fault::UnknownKind),
+    };
+    block.ok_or(Fault::Malformed).map(Some)
 }
 
-/// Checks every byte of the frame that `file` has in `range`, and decodes all its entries.
+/// Lays a block of version 1 out as one restart interval. It has been checked, so its new checksums stay 0.
+fn upgrade(block: &[u8]) -> Option<Vec<u8>> {
+    /// A restart array's length, and its fields up to the interval's end: no first key, and a width of 8.
+    const ONE_INTERVAL: &[u8] = &[12, 0, 0, 1, 8];
+    let (rest, trailer) = block.split_last_chunk::<4>()?;
+    let [count, padding] = [0, 2].map(|at| usize::from(LittleEndian::read_u16(&trailer[at..])));
+    let entries = &rest[..rest.len().checked_sub(2 * count + padding)?];
+    let end = ((entries.len() + CRC_BYTES) as u64).to_le_bytes();
+    Some([ONE_INTERVAL, &end, &[0; CRC_BYTES], entries, &[0; CRC_BYTES]].concat())
+}
+
+/// Checks every byte of the frame that `file` has in `range`, and decodes all its entries. There is at
+/// least one.
 pub(crate) fn read_entries(file: &FileReader, range: Range<u64>) -> Result<Buffer, Error> {
     let frame = file.read_at(range.start, range.end - range.start)?;
     let decode = || {
-        let (format, bytes) = open_frame(&frame)?;
-        let restarts = RestartArray::parse(format, &bytes)?.check(&bytes)?;
-        let mut buffer = Buffer { block: Some(bytes.into_owned().into()), ..Buffer::default() };
-        restarts.decode(0..restarts.count, None, 0, &mut buffer)?;
-        Ok(buffer)
+        let unpacked = unpack(&frame)?;
+        let is_checked = unpacked.is_some();
+        let bytes = unpacked.unwrap_or_else(|| frame[FRAME_HEADER_BYTES..].into());
+        let restarts = RestartArray::parse(&bytes, 0..bytes.len(), is_checked)?.check(&bytes)?;
+        let mut buffer = Buffer { block: Some(bytes.into()), ..Buffer::default() };
+        restarts.decode(0..restarts.count, None, &mut buffer)?;
+        if buffer.slots.is_empty() { Err(Fault::Malformed) } else { Ok(buffer) }
     };
     decode().map_err(|fault: Fault| fault.at(file, range.start))
 }
@@ -135,133 +139,134 @@ pub(crate) enum Found<'a> {
     Nothing,
 }
 
-/// A block's restart array, as offsets into the block. Each method takes that `block`.
+/// A block's restart array, as offsets into the `bytes` that each method takes. Those are the block
+/// itself, or the whole memory-mapped file that it lies in.
 #[derive(Clone, Default)]
 pub(crate) struct RestartArray {
-    pub format: Format,
-    /// The length of the block, and the number of its intervals.
-    pub len: usize,
+    /// Whether these very bytes have been checked. If not, each part's checksum is verified when it is used.
+    is_checked: bool,
+    /// The number of intervals.
     pub count: usize,
     first_key: Range<usize>,
     prefix_len: usize,
-    /// Where the intervals' offsets start, and the bytes that each takes.
-    offsets: usize,
+    /// Where the intervals' ends are stored, and the bytes that each takes.
+    ends: usize,
     width: usize,
     abbreviated: Range<usize>,
+    /// The intervals, and the padding after them.
     intervals: Range<usize>,
 }
 
 impl RestartArray {
+    /// Parses the front of the `block` in `bytes`.
     #[inline(always)]
-    pub fn parse(format: Format, block: &[u8]) -> Result<Self, Fault> {
-        if format == Format::V1 {
-            return Self::parse_v1(block).ok_or(Fault::Malformed);
-        }
+    pub fn parse(bytes: &[u8], block: Range<usize>, is_checked: bool) -> Result<Self, Fault> {
         // A length that leads out of the block is damage like any other.
-        let mut reader = Reader(block);
+        let mut reader = Reader(&bytes[block.clone()]);
         let array = reader.slice().ok_or(Fault::Checksum)?;
-        let end = block.len() - reader.0.len();
-        let checksummed = block.get(..end + CRC_BYTES).ok_or(Fault::Checksum)?;
-        if format == Format::Unchecked {
-            strip_checksum(checksummed).ok_or(Fault::Checksum)?;
+        reader.take(CRC_BYTES).ok_or(Fault::Checksum)?;
+        let intervals = block.end - reader.0.len()..block.end;
+        if !is_checked {
+            strip_checksum(&bytes[block.start..intervals.start]).ok_or(Fault::Checksum)?;
         }
-        let intervals = end + CRC_BYTES..block.len();
-        let mut restarts = Self { format, len: block.len(), intervals, ..Self::default() };
-        restarts.parse_fields(Reader(array), end).ok_or(Fault::Malformed)?;
-        Ok(restarts)
+        Self::parse_fields(Reader(array), intervals, is_checked).ok_or(Fault::Malformed)
     }
 
-    /// `fields` are the restart array, which ends at offset `end` of the block.
+    /// `fields` are the restart array, which its checksum and then the `intervals` follow.
     #[inline(always)]
-    fn parse_fields(&mut self, mut fields: Reader, end: usize) -> Option<()> {
+    fn parse_fields(mut fields: Reader, intervals: Range<usize>, is_checked: bool) -> Option<Self> {
+        let end = intervals.start - CRC_BYTES;
         let key_len = fields.slice()?.len();
-        self.first_key = end - fields.0.len() - key_len..end - fields.0.len();
-        self.prefix_len = fields.usize()?;
-        self.count = fields.usize().filter(|&count| count > 0)?;
-        self.width = fields.u8().filter(|width| matches!(width, 2 | 8))?.into();
-        self.offsets = end - fields.0.len();
-        fields.take(self.count.checked_mul(self.width)?)?;
-        self.abbreviated = end - fields.0.len()..end;
-        [0, 4 * (self.count - 1)].contains(&fields.0.len()).then_some(())
+        let first_key = end - fields.0.len() - key_len..end - fields.0.len();
+        let prefix_len = fields.usize()?;
+        let count = fields.usize().filter(|&count| count > 0)?;
+        let width = fields.u8().filter(|width| matches!(width, 2 | 8))?.into();
+        let ends = end - fields.0.len();
+        fields
+            .take(count.checked_mul(width)?)
+            .filter(|_| [0, 4 * (count - 1)].contains(&fields.0.len()))?;
+        let abbreviated = end - fields.0.len()..end;
+        Some(Self { is_checked, count, first_key, prefix_len, ends, width, abbreviated, intervals })
     }
 
-    fn parse_v1(block: &[u8]) -> Option<Self> {
-        let (rest, trailer) = block.split_last_chunk::<4>()?;
-        let [count, padding] = [0, 2].map(|at| usize::from(LittleEndian::read_u16(&trailer[at..])));
-        let offsets = rest.len().checked_sub(2 * count).filter(|_| count > 0)?;
-        let intervals = 0..offsets.checked_sub(padding)?;
-        let (format, len) = (Format::V1, block.len());
-        Some(Self { format, len, count, offsets, width: 2, intervals, ..Self::default() })
-    }
-
-    /// Where interval `number` starts in the block, or with `count` where the last one ends.
+    /// Where interval `number` starts, or with `count` where the last one ends.
     #[inline(always)]
-    pub fn offset(&self, block: &[u8], number: usize) -> usize {
-        let stored = match self.format {
-            Format::V1 if number == self.count => return self.intervals.end,
-            Format::V1 => number,
-            _ if number == 0 => return self.intervals.start,
-            _ => number - 1,
-        };
-        let bytes = &block[self.offsets + stored * self.width..];
+    pub fn offset(&self, bytes: &[u8], number: usize) -> usize {
+        let Some(before) = number.checked_sub(1) else { return self.intervals.start };
+        let stored = &bytes[self.ends + before * self.width..];
         let offset = match self.width {
-            2 => LittleEndian::read_u16(bytes).into(),
-            _ => LittleEndian::read_u64(bytes) as usize,
+            2 => LittleEndian::read_u16(stored).into(),
+            _ => LittleEndian::read_u64(stored) as usize,
         };
         self.intervals.start.saturating_add(offset)
     }
 
+    /// The unchecked bytes of some intervals, unless their offsets are malformed.
+    #[inline(always)]
+    pub fn stored<'a>(&self, bytes: &'a [u8], numbers: Range<usize>) -> Option<&'a [u8]> {
+        let range = self.offset(bytes, numbers.start)..self.offset(bytes, numbers.end);
+        bytes[..self.intervals.end].get(range)
+    }
+
     /// The entries of an interval, once they have been checked.
     #[inline(always)]
-    fn interval<'a>(&self, block: &'a [u8], number: usize) -> Result<&'a [u8], Fault> {
-        let range = self.offset(block, number)..self.offset(block, number + 1);
-        let stored = block.get(range).ok_or(Fault::Malformed)?;
-        match self.format {
-            Format::Unchecked => strip_checksum(stored).ok_or(Fault::Checksum),
-            Format::Checked => Ok(&stored[..stored.len().saturating_sub(CRC_BYTES)]),
-            Format::V1 => Ok(stored),
+    fn interval<'a>(&self, bytes: &'a [u8], number: usize) -> Result<&'a [u8], Fault> {
+        let stored = self.stored(bytes, number..number + 1).ok_or(Fault::Malformed)?;
+        match self.is_checked {
+            false => strip_checksum(stored).ok_or(Fault::Checksum),
+            true => Ok(&stored[..stored.len().saturating_sub(CRC_BYTES)]),
         }
     }
 
     /// Checks every byte of the block, so that later reads of the same bytes need not.
-    pub fn check(self, block: &[u8]) -> Result<Self, Fault> {
-        if self.format == Format::V1 {
-            return Ok(self);
-        }
-        (0..self.count).try_for_each(|number| self.interval(block, number).map(drop))?;
-        let padding = &block[self.offset(block, self.count)..];
+    pub fn check(&self, bytes: &[u8]) -> Result<Self, Fault> {
+        (0..self.count).try_for_each(|number| self.interval(bytes, number).map(drop))?;
+        let padding = &bytes[self.offset(bytes, self.count)..self.intervals.end];
         let is_zero = padding.iter().fold(0, |any, byte| any | byte) == 0;
-        is_zero.then_some(Self { format: Format::Checked, ..self }).ok_or(Fault::Checksum)
+        is_zero.then_some(Self { is_checked: true, ..self.clone() }).ok_or(Fault::Checksum)
     }
 
     /// Whether the intervals have to be read as one, because a key may span them.
-    #[inline]
     pub fn is_indivisible(&self) -> bool {
-        self.abbreviated.is_empty() && self.format != Format::V1
+        self.abbreviated.is_empty()
+    }
+
+    /// The intervals that a cursor reads from `key` on, going in `direction`. With no key, that is all.
+    #[inline(always)]
+    pub fn intervals_from(
+        &self,
+        bytes: &[u8],
+        key: Option<&[u8]>,
+        direction: Direction,
+    ) -> Result<Range<usize>, Fault> {
+        let Some(key) = key else { return Ok(0..self.count) };
+        Ok(match (self.seek(bytes, &mut KeySearch { key, matched: 0 })?, direction) {
+            (Some(found), Direction::Forward) => found..self.count,
+            (Some(found), Direction::Backward) if !self.is_indivisible() => 0..found + 1,
+            (None, Direction::Backward) => 0..0,
+            _ => 0..self.count,
+        })
     }
 
     /// Finds the last interval whose first key is not greater than the key of a new `search`. Returns
     /// `None` if the block starts after that key. It leaves `search` past the block's first key.
     #[inline(always)]
-    pub fn seek(&self, block: &[u8], search: &mut KeySearch) -> Result<Option<usize>, Fault> {
-        if search.compare_next(0, &block[self.first_key.clone()]).is_gt() {
+    fn seek(&self, bytes: &[u8], search: &mut KeySearch) -> Result<Option<usize>, Fault> {
+        if search.compare_next(0, &bytes[self.first_key.clone()]).is_gt() {
             return Ok(None);
         }
-        let abbreviated: &[[u8; 4]] = block[self.abbreviated.clone()].as_chunks().0;
-        let (mut low, mut high) = if self.format == Format::V1 {
-            (0, self.count - 1)
-        } else if search.matched < self.prefix_len {
-            (abbreviated.len(), abbreviated.len())
-        } else {
-            let target = abbreviate_short(&search.key[self.prefix_len..]);
-            let less = abbreviated.partition_point(|&other| u32::from_be_bytes(other) < target);
-            let equal = abbreviated[less..].iter().take_while(|&&it| it == target.to_be_bytes());
-            (less, less + equal.count())
-        };
+        let abbreviated: &[[u8; 4]] = bytes[self.abbreviated.clone()].as_chunks().0;
+        if search.matched < self.prefix_len {
+            return Ok(Some(abbreviated.len()));
+        }
+        let target = abbreviate_short(&search.key[self.prefix_len..]);
+        let mut low = abbreviated.partition_point(|&other| u32::from_be_bytes(other) < target);
+        let equal = abbreviated[low..].iter().take_while(|&&it| it == target.to_be_bytes());
         // Where the abbreviations tie, the intervals' whole first keys decide.
+        let mut high = low + equal.count();
         while low < high {
             let middle = (low + high).div_ceil(2);
-            let (shared, first) = next_entry(&mut Reader(self.interval(block, middle)?))?;
+            let (shared, first) = next_entry(&mut Reader(self.interval(bytes, middle)?))?;
             let is_after = search.clone().compare_next(shared, first.key).is_gt();
             if is_after { high = middle - 1 } else { low = middle }
         }
@@ -272,15 +277,15 @@ impl RestartArray {
     #[inline(always)]
     pub fn find<'a>(
         &self,
-        block: &'a [u8],
+        bytes: &'a [u8],
         key: &'a [u8],
         sequence: Sequence,
     ) -> Result<Found<'a>, Fault> {
-        let mut search = KeySearch::new(key);
-        let Some(first) = self.seek(block, &mut search)? else { return Ok(Found::Nothing) };
+        let mut search = KeySearch { key, matched: 0 };
+        let Some(first) = self.seek(bytes, &mut search)? else { return Ok(Found::Nothing) };
         let mut found = Found::Nothing;
         for number in first..if self.is_indivisible() { self.count } else { first + 1 } {
-            let (mut rest, mut search) = (Reader(self.interval(block, number)?), search.clone());
+            let (mut rest, mut search) = (Reader(self.interval(bytes, number)?), search.clone());
             while !rest.is_empty() {
                 let (shared, entry) = next_entry(&mut rest)?;
                 match search.compare_next(shared, entry.key) {
@@ -294,36 +299,35 @@ impl RestartArray {
         Ok(found)
     }
 
-    /// Decodes some intervals into `buffer`, in ascending order. The block starts at `base` in the buffer's
-    /// `block`, and values stay there. Given a `sequence`, it keeps only each key's newest entry up to that.
+    /// Decodes some intervals of the buffer's `block` into that buffer, in ascending order. Values stay
+    /// where they are. Given a `sequence`, it keeps only each key's newest entry up to that.
     #[inline(always)]
     pub fn decode(
         &self,
         numbers: Range<usize>,
         sequence: Option<Sequence>,
-        base: usize,
         Buffer { slots, keys, block, .. }: &mut Buffer,
     ) -> Result<(), Fault> {
-        let block = &block.as_deref().unwrap_or_default()[base..base + self.len];
-        let offset_of = |part: &[u8]| part.as_ptr().addr() - block.as_ptr().addr();
+        let bytes = &block.as_deref().unwrap_or_default()[..self.intervals.end];
+        let offset_of = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
         let first_key =
-            append_key(keys, 0, 0..0, &block[self.first_key.start..], self.first_key.len())?;
+            append_key(keys, 0, 0..0, &bytes[self.first_key.start..], self.first_key.len())?;
         let mut used = first_key.end;
         slots.reserve(8);
         for number in numbers {
-            let (mut rest, mut key) = (Reader(self.interval(block, number)?), first_key.clone());
+            let (mut rest, mut key) = (Reader(self.interval(bytes, number)?), first_key.clone());
             while !rest.is_empty() {
                 let (shared, entry) = next_entry(&mut rest)?;
                 let unshared = (key.end - key.start).checked_sub(shared).ok_or(Fault::Malformed)?;
                 let is_new_key = !entry.key.is_empty() || unshared > 0;
                 if is_new_key {
                     let (shared, rest) = (key.start..key.end - unshared, offset_of(entry.key));
-                    key = append_key(keys, used, shared, &block[rest..], entry.key.len())?;
+                    key = append_key(keys, used, shared, &bytes[rest..], entry.key.len())?;
                     used = key.end;
                 }
                 let is_older = || !is_new_key && slots.last().is_some_and(|last| last.key == key);
                 if sequence.is_none_or(|sequence| entry.sequence <= sequence && !is_older()) {
-                    let start = base + offset_of(entry.value.bytes);
+                    let start = offset_of(entry.value.bytes);
                     let value = start..start + entry.value.bytes.len();
                     let kind = Some(entry.value.kind);
                     slots.push(Slot { key: key.clone(), kind, value, sequence: entry.sequence });
@@ -352,7 +356,8 @@ fn append_key(
         keys.resize(2 * (middle + len) + 6 * SHORT, 0);
     }
     if middle - at <= SHORT {
-        keys.copy_within(shared.start..shared.start + SHORT, at);
+        let short: [u8; SHORT] = *keys[shared.start..].first_chunk().expect("there is room");
+        keys[at..at + SHORT].copy_from_slice(&short);
     } else {
         keys.copy_within(shared, at);
     }
@@ -377,28 +382,24 @@ fn next_entry<'a>(interval: &mut Reader<'a>) -> Result<(usize, Entry<'a>), Fault
 
 /// Compares ascending, prefix-compressed keys with one target key, without rebuilding them.
 #[derive(Clone)]
-pub(crate) struct KeySearch<'a> {
+struct KeySearch<'a> {
     key: &'a [u8],
     /// How many bytes the previous key had in common with the target.
     matched: usize,
 }
 
-impl<'a> KeySearch<'a> {
-    pub fn new(key: &'a [u8]) -> Self {
-        Self { key, matched: 0 }
-    }
-
+impl KeySearch<'_> {
     /// Compares the next key with the target. No earlier key was greater than the target.
     ///
     /// Say that the target is "lisbon", and "lima" matched 2 bytes. "limoges" shares 3 with "lima", so it has
-    /// the same "m" and is too small as well. "lyon" shares only 1, so it is past the target.
+    /// the same "m" and is too small as well.
     #[inline(always)]
     fn compare_next(&mut self, shared: usize, rest: &[u8]) -> Ordering {
-        if shared != self.matched {
-            return self.matched.cmp(&shared);
+        if shared > self.matched {
+            return Ordering::Less;
         }
         let common = common_prefix_len(rest, &self.key[shared..]);
-        self.matched += common;
+        self.matched = shared + common;
         rest.get(common).cmp(&self.key.get(self.matched))
     }
 }

@@ -10,7 +10,7 @@ use super::footer::{self, Footer, Section};
 use super::index::Index;
 use crate::env::FileWriter;
 use crate::error::{Error, Result};
-use crate::filter::{FilterBuilder, FilterPolicy, StoredFilter, key_hash};
+use crate::filter::{FilterBuilder, FilterKind, FilterPolicy, key_hash};
 use crate::format::codec::{CRC_BYTES, put_checksum, put_slice, put_varint, varint_len};
 use crate::format::compression::Compression;
 use crate::format::entry::{Entry, Sequence};
@@ -189,17 +189,13 @@ impl TableBuilder {
     }
 
     fn add_filters(&mut self, index: &[u8]) -> Result<()> {
-        match self.filter.finish() {
-            StoredFilter::None => {}
-            StoredFilter::Bloom(bits) => self.add_section(footer::BLOOM, &bits)?,
-            StoredFilter::RibbonPlanes(planes) => {
-                planes.iter().try_for_each(|plane| self.add_section(footer::RIBBON_PLANE, plane))?
-            }
-        }
+        let is_bloom = self.filter.policy.kind == FilterKind::Bloom;
+        let kind = if is_bloom { footer::BLOOM } else { footer::RIBBON_PLANE };
+        self.filter.finish().iter().try_for_each(|section| self.add_section(kind, section))?;
         self.properties.filter_items = self.filter.items();
         if let Some(ranges) = self.filter.ranges.take()
             && let Some(index) = Index::decode(index, footer::HEADER.version, &self.properties)
-            && let Some(filter) = ranges.finish(&index, index.prefix_len)
+            && let Some(filter) = ranges.finish(|block| index.separator(block), index.prefix_len)
         {
             self.add_section(footer::RANGE_FILTER, &filter)?;
         }

@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use super::Properties;
 use crate::cpu::prefetch_lines;
-use crate::filter::Separators;
+
 use crate::format::codec::{Reader, put_slice, put_varint};
 use crate::format::key::{self, abbreviate};
 
@@ -37,6 +37,7 @@ pub(crate) struct Index {
     separator_offsets: Box<[u32]>,
     /// Where each block starts, and the last ends.
     block_offsets: Box<[u64]>,
+    mean_frame_len: usize,
 }
 
 impl Index {
@@ -68,6 +69,7 @@ impl Index {
         }
         Some(Self {
             prefix_len,
+            mean_frame_len: block_offsets.last()?.div_ceil(abbreviated.len() as u64) as usize,
             nodes: nodes.into(),
             separators: separators.into(),
             separator_offsets: separator_offsets.into(),
@@ -76,8 +78,11 @@ impl Index {
     }
 
     /// The only block that can hold `key`, which must lie in the table's key range.
+    ///
+    /// Before the search waits for its last level, it guesses the block, and prefetches a byte there
+    /// from `mmap`, which may be empty. Even a near guess starts the slow translation of that address.
     #[inline]
-    pub fn block_for(&self, key: &[u8]) -> usize {
+    pub fn block_for(&self, key: &[u8], mmap: &[u8]) -> usize {
         let key = key.get(self.prefix_len..).unwrap_or_default();
         let (target, blocks) = (abbreviate(key), self.block_count());
         let starts_by_key = |block: usize| block < blocks && self.separator(block) <= key;
@@ -89,19 +94,25 @@ impl Index {
                 prefetch_lines::<3, _>(&self.block_offsets[block..]);
             }
             let is_before = |at: usize| starts_by_key(block + (at << level));
-            let count = key::count_before(abbreviated, target, is_before);
-            block += count.saturating_sub(1) << level;
+            let child = key::count_before(abbreviated, target, is_before).saturating_sub(1);
+            block += child << level;
             level_start += ((blocks - 1) >> level) / FAN_OUT + 1;
+            if level == FAN_OUT_BITS {
+                let end = abbreviated.get(child + 1).copied().unwrap_or(u64::MAX);
+                let guess =
+                    block + (FAN_OUT as f32 * share(abbreviated[child]..end, target)) as usize;
+                let offset = guess.saturating_mul(self.mean_frame_len);
+                mmap.get(offset..).inspect(|rest| prefetch_lines::<1, _>(rest));
+            }
         }
         block
     }
 
-    /// Guesses what share of the block's keys come before `key`, as if they were evenly spread.
+    /// Guesses what share of the block's keys come before `key`.
     #[inline]
     pub fn share_before(&self, block: usize, key: &[u8]) -> f32 {
-        let past_start = |target: u64| target.wrapping_sub(self.abbreviated(block)) as f32;
         let rest = key.get(self.prefix_len..).unwrap_or_default();
-        past_start(abbreviate(rest)) / past_start(self.abbreviated(block + 1))
+        share(self.abbreviated(block)..self.abbreviated(block + 1), abbreviate(rest))
     }
 
     /// Whether all the keys of `block` are at least `key`, which must lie in the table's key range.
@@ -143,16 +154,9 @@ impl Index {
     }
 }
 
-impl Separators for Index {
-    #[inline]
-    fn block_count(&self) -> usize {
-        self.block_count()
-    }
-
-    #[inline]
-    fn separator(&self, block: usize) -> &[u8] {
-        self.separator(block)
-    }
+/// What share of some abbreviated `keys` come before `target`, if they are evenly spread.
+fn share(keys: Range<u64>, target: u64) -> f32 {
+    target.wrapping_sub(keys.start) as f32 / keys.end.wrapping_sub(keys.start) as f32
 }
 
 /// The search tree's levels, from the top down. Level `n` has the separator of every 2ⁿth block.
@@ -177,7 +181,7 @@ mod tests {
             let index = Index::decode(&bytes, 3, &table).unwrap();
             for block in 0..blocks {
                 for key in [separator(block), separator(block) + "~"] {
-                    assert_eq!(index.block_for(key.as_bytes()), block, "{key} of {blocks}");
+                    assert_eq!(index.block_for(key.as_bytes(), &[]), block, "{key} of {blocks}");
                 }
             }
         }

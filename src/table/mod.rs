@@ -25,4 +25,4 @@ pub(crate) use builder::TableBuilder;
 pub(crate) use live::LiveTable;
 pub(crate) use properties::Properties;
 pub(crate) use reader::{Caching, FetchedBlock, OwnedValue, Table, TableContext};
-pub(crate) use source::{ReadCost, ScanReader, TableSource};
+pub(crate) use source::{ScanReader, TableSource};

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 use std::ops::{Range, RangeInclusive};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -12,14 +12,14 @@ use quick_cache::Weighter;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Properties;
-use super::block::{FRAME_HEADER_BYTES, Fault, Format, Found, RestartArray, open_frame};
+use super::block::{FRAME_HEADER_BYTES, Fault, Found, RestartArray, unpack};
 use super::builder::PAGE_BYTES;
 use super::footer::{self, Footer};
 use super::index::Index;
 use crate::blob::{BlobFile, BlobFiles};
 use crate::counters::{Counter, Counters};
 use crate::cpu::prefetch;
-use crate::env::{FileGuard, FileName, FileReader, Folder, ReadMode, Timer};
+use crate::env::{Coldness, FileGuard, FileName, FileReader, Folder, ReadMode, Timer};
 use crate::error::{Error, Result};
 use crate::filter::budget::{self, Traffic};
 use crate::filter::{RangeFilter, Window};
@@ -32,14 +32,13 @@ use crate::samples::CheckedSamples;
 /// Holds blocks that can't be read in place, because they are compressed or the file is not
 /// memory-mapped. Their checksums have been verified. The key is the table number and the block
 /// index.
-type BlockCache = quick_cache::sync::Cache<(u64, usize), (Format, Bytes), BlockWeight>;
-type SharedCache = Option<Arc<BlockCache>>;
+type BlockCache = quick_cache::sync::Cache<(u64, usize), Bytes, BlockWeight>;
 
 #[derive(Clone)]
 struct BlockWeight;
 
-impl Weighter<(u64, usize), (Format, Bytes)> for BlockWeight {
-    fn weight(&self, _: &(u64, usize), (_, block): &(Format, Bytes)) -> u64 {
+impl Weighter<(u64, usize), Bytes> for BlockWeight {
+    fn weight(&self, _: &(u64, usize), block: &Bytes) -> u64 {
         /// The cache's slot, and the bookkeeping of the allocator and of `Bytes`.
         const OVERHEAD_BYTES: u64 = 160;
         block.len() as u64 + OVERHEAD_BYTES
@@ -51,7 +50,7 @@ pub(crate) struct TableContext {
     pub folder: Arc<Folder>,
     pub read_mode: ReadMode,
     pub timer: Arc<Timer>,
-    cache: SharedCache,
+    cache: Option<Arc<BlockCache>>,
     pub counters: Counters,
     pub sampled_lookups: budget::SampledLookups,
     pub blob_files: BlobFiles,
@@ -63,23 +62,18 @@ impl TableContext {
         // inflate it.
         let blocks = (cache_bytes / PAGE_BYTES).clamp(1, 1 << 20);
         let cache = || Arc::new(BlockCache::with_weighter(blocks, cache_bytes as u64, BlockWeight));
-        Self::with(Arc::new(folder), read_mode, Arc::default(), (cache_bytes > 0).then(cache))
+        let (folder, cache) = (Arc::new(folder), (cache_bytes > 0).then(cache));
+        let blob_files = BlobFiles::new(&folder, read_mode);
+        let (timer, counters, sampled_lookups) = Default::default();
+        Arc::new(Self { folder, read_mode, timer, cache, counters, sampled_lookups, blob_files })
     }
 
     /// A context for another keyspace, with the same folder, timer and cache.
     pub fn for_new_keyspace(&self) -> Arc<Self> {
-        Self::with(self.folder.clone(), self.read_mode, self.timer.clone(), self.cache.clone())
-    }
-
-    fn with(
-        folder: Arc<Folder>,
-        read_mode: ReadMode,
-        timer: Arc<Timer>,
-        cache: SharedCache,
-    ) -> Arc<Self> {
-        let blob_files = BlobFiles::new(&folder, read_mode);
-        let (counters, sampled_lookups) = (Counters::new(), Default::default());
-        Arc::new(Self { folder, read_mode, timer, cache, counters, sampled_lookups, blob_files })
+        let (folder, timer, cache) = (self.folder.clone(), self.timer.clone(), self.cache.clone());
+        let blob_files = BlobFiles::new(&folder, self.read_mode);
+        let (counters, sampled_lookups) = Default::default();
+        Arc::new(Self { folder, timer, cache, counters, sampled_lookups, blob_files, ..*self })
     }
 
     /// Reads a large value for a user. The caller must keep alive the memtable or table that the
@@ -142,8 +136,7 @@ pub(crate) struct Table {
     /// How many planes (bit arrays: see `filter/ribbon.rs`) of a Ribbon filter can be loaded: those
     /// before the first plane that was found damaged.
     pub(super) intact_planes: AtomicUsize,
-    /// Whether the last block read that a scan timed was slow enough to have missed the page cache.
-    pub(super) is_cold: AtomicBool,
+    pub coldness: Coldness,
     /// This field is dropped last, because Windows can't delete a file that is still memory-mapped.
     pub guard: FileGuard,
 }
@@ -165,10 +158,8 @@ pub(crate) struct FetchedBlock<'a> {
     /// False if it came from the block cache.
     pub was_read: bool,
     pub(super) restarts: RestartArray,
-    /// The block's bytes are `owned` if that is set, and otherwise lie in the table's memory
-    /// mapping.
-    pub(super) in_mmap: &'a [u8],
-    pub(super) owned: Option<Bytes>,
+    /// The block itself, or the table's whole memory mapping.
+    pub(super) bytes: Cow<'a, Bytes>,
 }
 
 impl Table {
@@ -199,7 +190,7 @@ impl Table {
             traffic: Traffic::new(&context.sampled_lookups),
             samples: Mutex::default(),
             block_sequences: OnceLock::new(),
-            is_cold: false.into(),
+            coldness: Coldness::default(),
             guard: FileGuard::new(&context.folder, FileName::Table(number), false),
         })
     }
@@ -208,7 +199,10 @@ impl Table {
     #[inline]
     pub fn blocks_in(&self, range: &Bounds) -> Range<usize> {
         let Self { index, properties: Properties { first_key, last_key, .. }, .. } = self;
-        let first = if range.starts_after(first_key) { index.block_for(&range.start) } else { 0 };
+        // A range filter may spare the read, and then a prefetch would only cost time.
+        let mmap = if self.range_filter.is_some() { &[] } else { self.mmap() };
+        let first =
+            if range.starts_after(first_key) { index.block_for(&range.start, mmap) } else { 0 };
         let Some(end) = range.end.as_deref().filter(|_| range.ends_before(last_key)) else {
             return first..index.block_count();
         };
@@ -216,7 +210,7 @@ impl Table {
         if first + 1 == index.block_count() || index.starts_from(first + 1, end) {
             return first..first + 1;
         }
-        let last = index.block_for(end);
+        let last = index.block_for(end, mmap);
         first..(last + usize::from(!index.starts_from(last, end))).max(first + 1)
     }
 
@@ -265,8 +259,16 @@ impl Table {
     /// memory-mapped.
     #[inline]
     pub fn prefetch(&self, offset: u64, len: u64) {
-        let map = self.file.mmap.as_deref().unwrap_or_default();
-        prefetch(map.get(offset as usize..offset.saturating_add(len) as usize).unwrap_or_default());
+        prefetch(
+            self.mmap()
+                .get(offset as usize..offset.saturating_add(len) as usize)
+                .unwrap_or_default(),
+        );
+    }
+
+    /// The whole file, or nothing if it is not memory-mapped.
+    pub fn mmap(&self) -> &[u8] {
+        self.file.mmap.as_deref().unwrap_or_default()
     }
 
     /// Hints that the kernel should read these blocks ahead, into the page cache.
@@ -277,36 +279,36 @@ impl Table {
         self.file.read_ahead(start, len.min((blocks.count() * 4 * PAGE_BYTES) as u64));
     }
 
+    /// Fetches the only block that can hold `key`, which must lie in the table's key range.
     #[inline(always)]
-    pub fn fetch_block(&self, index: usize, caching: Caching) -> Result<FetchedBlock<'_>> {
-        let is_compressed = self.properties.compression != Compression::None;
-        let is_cached = (self.file.mmap.is_none() || is_compressed) && caching != Caching::Bypass;
-        match &self.context.cache {
-            Some(cache) if is_cached => self.fetch_cached(cache, index, caching == Caching::Fill),
-            _ => self.read_block(index),
-        }
+    pub fn fetch_block_for(&self, key: &[u8], caching: Caching) -> Result<FetchedBlock<'_>> {
+        let index = self.index.block_for(key, self.mmap());
+        self.prefetch_near(index, key);
+        self.fetch_block(index, caching)
     }
 
-    fn fetch_cached(
-        &self,
-        cache: &BlockCache,
-        index: usize,
-        fill: bool,
-    ) -> Result<FetchedBlock<'_>> {
-        let key = (self.number, index);
-        if let Some((format, bytes)) = if fill { cache.get(&key) } else { cache.peek(&key) } {
+    #[inline(always)]
+    pub fn fetch_block(&self, index: usize, caching: Caching) -> Result<FetchedBlock<'_>> {
+        let is_in_place =
+            self.file.mmap.is_some() && self.properties.compression == Compression::None;
+        let cache =
+            self.context.cache.as_ref().filter(|_| !is_in_place && caching != Caching::Bypass);
+        let Some(cache) = cache else { return self.read_block(index) };
+        let (key, fill) = ((self.number, index), caching == Caching::Fill);
+        if let Some(bytes) = if fill { cache.get(&key) } else { cache.peek(&key) } {
             self.context.counters.add(Counter::CacheHits, 1);
-            let block = self.parse_block(index, format, &[], Some(bytes))?;
-            return Ok(FetchedBlock { was_read: false, ..block });
+            let restarts = RestartArray::parse(&bytes, 0..bytes.len(), true);
+            let (restarts, bytes) = (restarts.map_err(self.damaged(index))?, Cow::Owned(bytes));
+            return Ok(FetchedBlock { table: self, index, was_read: false, restarts, bytes });
         }
         let mut block = self.read_block(index)?;
         // In a memory-mapped table, a block that was stored uncompressed is read in place. That is
         // not a cache miss.
-        if let Some(bytes) = &block.owned {
+        if let Cow::Owned(bytes) = &block.bytes {
             self.context.counters.add(Counter::CacheMisses, 1);
             if fill {
                 block.restarts = block.restarts.check(bytes).map_err(self.damaged(index))?;
-                cache.insert(key, (block.restarts.format, bytes.clone()));
+                cache.insert(key, bytes.clone());
             }
         }
         Ok(block)
@@ -316,28 +318,19 @@ impl Table {
     fn read_block(&self, index: usize) -> Result<FetchedBlock<'_>> {
         let Range { start, end } = self.index.frame(index);
         let frame = self.file.read_at(start, end - start)?;
-        let (format, block) = open_frame(&frame).map_err(self.damaged(index))?;
-        let within = FRAME_HEADER_BYTES..FRAME_HEADER_BYTES + block.len();
-        let decompressed = if let Cow::Owned(block) = block { Some(block) } else { None };
-        let (in_mmap, owned) = match (decompressed, frame) {
-            (Some(block), _) => (&[][..], Some(block.into())),
-            (None, Cow::Owned(frame)) => (&[][..], Some(Bytes::from(frame).slice(within))),
-            (None, Cow::Borrowed(frame)) => (&frame[within], None),
+        let unpacked = unpack(&frame).map_err(self.damaged(index))?;
+        let is_checked = unpacked.is_some();
+        let owned = |bytes: Bytes| (0..bytes.len(), Cow::Owned(bytes));
+        let (block, bytes) = match (unpacked, &self.file.mmap) {
+            (Some(block), _) => owned(block.into()),
+            (None, None) => owned(Bytes::from(frame.into_owned()).slice(FRAME_HEADER_BYTES..)),
+            (None, Some(map)) => {
+                (start as usize + FRAME_HEADER_BYTES..end as usize, Cow::Borrowed(map))
+            }
         };
-        self.parse_block(index, format, in_mmap, owned)
-    }
-
-    #[inline(always)]
-    fn parse_block<'a>(
-        &'a self,
-        index: usize,
-        format: Format,
-        in_mmap: &'a [u8],
-        owned: Option<Bytes>,
-    ) -> Result<FetchedBlock<'a>> {
-        let restarts = RestartArray::parse(format, owned.as_deref().unwrap_or(in_mmap));
-        let restarts = restarts.map_err(self.damaged(index))?;
-        Ok(FetchedBlock { table: self, index, was_read: true, restarts, in_mmap, owned })
+        let restarts =
+            RestartArray::parse(&bytes, block, is_checked).map_err(self.damaged(index))?;
+        Ok(FetchedBlock { table: self, index, was_read: true, restarts, bytes })
     }
 
     /// Turns a fault in a block into an error.
@@ -347,14 +340,9 @@ impl Table {
 }
 
 impl FetchedBlock<'_> {
-    #[inline(always)]
-    pub(super) fn bytes(&self) -> &[u8] {
-        self.owned.as_deref().unwrap_or(self.in_mmap)
-    }
-
     /// Finds the newest entry of `key` that is no newer than `sequence`.
     #[inline]
     pub fn find<'a>(&'a self, key: &'a [u8], sequence: Sequence) -> Result<Found<'a>> {
-        self.restarts.find(self.bytes(), key, sequence).map_err(self.table.damaged(self.index))
+        self.restarts.find(&self.bytes, key, sequence).map_err(self.table.damaged(self.index))
     }
 }

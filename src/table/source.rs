@@ -8,19 +8,18 @@
 use std::iter::once;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::block::{KeySearch, RestartArray};
+use super::block::RestartArray;
 use super::{Caching, LiveTable};
 use crate::counters::Counter;
 use crate::cpu::prefetch_at;
 use crate::cursor::{Buffer, Source};
-use crate::env::Stopwatch;
 use crate::error::Result;
 use crate::filter::Nearest;
 use crate::format::entry::Sequence;
+use crate::format::key::Bounds;
 use crate::format::key::Direction::{self, Backward, Forward};
-use crate::format::key::{Bounds, is_less};
+use crate::range_tombstone::RangeTombstone;
 
 /// After this many blocks a scan is taken to be long, and read-ahead starts. The read-ahead then
 /// doubles, up to the maximum.
@@ -32,29 +31,28 @@ const MAX_READ_AHEAD_BLOCKS: usize = 256;
 pub(crate) struct ScanReader {
     pub sequence: Sequence,
     pub use_filters: bool,
-    /// Whether its block reads count in [`Stats`](crate::Stats).
-    pub is_counted: bool,
 }
 
-/// What a source has cost so far.
-#[derive(Clone, Copy, Default)]
+/// What a source has done so far.
+#[derive(Default)]
 pub(crate) struct ReadCost {
     /// The blocks fetched, and how many of them were not in the cache.
     pub fetches: usize,
     pub block_reads: u64,
-    /// Blocks that a filter has ruled out or put off, and that have not been fetched since.
+    /// Blocks that the range filter has ruled out or put off, and that have not been fetched since.
     pub saved_reads: u64,
     pub has_asked_filter: bool,
+    decodes: usize,
 }
 
 /// What the source does next with its current block.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Step {
+    OfferPlaceholder,
     AskFilter,
-    Fetch,
-    /// As `Fetch`, but the read has been counted as saved.
-    FetchAfterAll,
-    /// Decode the next restart interval, or if there is none, go to the next block.
+    /// With `true`, the read has been counted as saved.
+    Fetch(bool),
+    /// Decode the next restart interval.
     Decode,
 }
 
@@ -62,24 +60,24 @@ pub(crate) struct TableSource {
     tables: Arc<[LiveTable]>,
     range: Arc<Bounds>,
     direction: Direction,
-    /// `None` in a compaction, which gets every entry and no placeholders, and bypasses the block cache.
+    /// `None` in a compaction, which gets every entry and no placeholders. Its reads bypass the
+    /// block cache, and don't count in [`Stats`](crate::Stats).
     reader: Option<ScanReader>,
-    /// The current table and block, and those still to come within `range`.
+    step: Step,
+    at: Position,
+    pub cost: ReadCost,
+}
+
+/// The current table and block, and the tables, blocks and restart intervals that are still to come.
+#[derive(Default)]
+struct Position {
     table: usize,
     block: usize,
     later_tables: Range<usize>,
     later_blocks: Range<usize>,
     later_intervals: Range<usize>,
-    step: Step,
-    /// The fetched block's restart array, and where that block starts in [`Buffer::block`].
+    /// The restart array of the block that was fetched last.
     restarts: RestartArray,
-    base: usize,
-    /// Whether `range` begins inside the current block.
-    is_first_block: bool,
-    has_found_entry: bool,
-    decodes: usize,
-    next_read_ahead: usize,
-    pub work: ReadCost,
 }
 
 impl TableSource {
@@ -87,45 +85,28 @@ impl TableSource {
     #[inline]
     pub fn new(
         tables: &Arc<[LiveTable]>,
-        mut indexes: Range<usize>,
+        indexes: Range<usize>,
         range: Arc<Bounds>,
         direction: Direction,
         reader: Option<ScanReader>,
     ) -> Self {
-        let first = direction.next(&mut indexes).expect("there is a table");
-        let (table, mut block) = (&tables[first], 0);
-        let mut later_blocks = table.blocks_in(&range);
-        let is_first_block = match direction {
-            Forward => range.starts_after(table.first_key()),
-            Backward => range.ends_before(table.last_key()),
-        };
-        if is_first_block {
-            block = direction.next(&mut later_blocks).expect("the table overlaps the range");
+        let at = Position { later_tables: indexes, ..Position::default() };
+        let (tables, cost) = (tables.clone(), ReadCost::default());
+        let mut source = Self { tables, range, direction, reader, step: Step::Decode, at, cost };
+        source.next_block();
+        // If the range starts inside the table, a placeholder would lie before that start.
+        let table = &source.tables[source.at.table];
+        let near_key = if direction == Forward { table.first_key() } else { table.last_key() };
+        if !source.range.contains(near_key) {
+            source.step = Step::AskFilter;
             // Every run's block is prefetched before any is read, so that the waits for memory overlap.
+            let start = source.range.near_bound(direction).unwrap_or_default();
             match &table.range_filter {
-                Some(filter) => filter.prefetch(block),
-                None => table.prefetch_near(block, range.near_bound(direction).unwrap_or_default()),
+                Some(filter) => filter.prefetch(source.at.block),
+                None => table.prefetch_near(source.at.block, start),
             }
         }
-        Self {
-            tables: tables.clone(),
-            range,
-            direction,
-            reader,
-            table: first,
-            block,
-            later_tables: indexes,
-            later_blocks,
-            later_intervals: 0..0,
-            step: if is_first_block { Step::AskFilter } else { Step::Decode },
-            restarts: RestartArray::default(),
-            base: 0,
-            is_first_block,
-            has_found_entry: false,
-            decodes: 0,
-            next_read_ahead: FIRST_READ_AHEAD_BLOCKS,
-            work: ReadCost::default(),
-        }
+        source
     }
 
     /// A source of every entry in some of the tables, going forward.
@@ -133,214 +114,167 @@ impl TableSource {
         Self::new(tables, indexes, Arc::default(), Forward, None)
     }
 
-    /// Makes the next block the current one, and returns false if there is none.
-    fn next_block(&mut self) -> bool {
-        while self.later_blocks.is_empty() {
-            let Some(table) = self.direction.next(&mut self.later_tables) else { return false };
-            (self.table, self.later_blocks) = (table, self.tables[table].blocks_in(&self.range));
+    /// Whether the current block has nothing more to give.
+    fn is_used_up(&self) -> bool {
+        self.step == Step::Decode && self.at.later_intervals.is_empty()
+    }
+
+    /// Makes the next block the current one. Returns `None` if there is none.
+    #[inline(always)]
+    fn next_block(&mut self) -> Option<()> {
+        if self.at.later_blocks.is_empty() {
+            self.at.table = self.direction.next(&mut self.at.later_tables)?;
+            self.at.later_blocks = self.tables[self.at.table].blocks_in(&self.range);
         }
-        self.block = self.direction.next(&mut self.later_blocks).expect("there is one");
-        (self.is_first_block, self.step, self.later_intervals) = (false, Step::Fetch, 0..0);
-        true
+        self.step = self.reader.map_or(Step::Fetch(false), |_| Step::OfferPlaceholder);
+        self.direction.next(&mut self.at.later_blocks).map(|block| self.at.block = block)
     }
 
     /// Offers the current block's separator as a placeholder, or going backward the next block's.
-    fn offer_placeholder(&mut self, buffer: &mut Buffer) {
-        let table = &self.tables[self.table];
-        let separator = self.block + usize::from(self.direction == Backward);
+    fn offer_placeholder(&self, buffer: &mut Buffer) -> Step {
+        let table = &self.tables[self.at.table];
+        let separator = self.at.block + usize::from(self.direction == Backward);
         let prefix = &table.first_key()[..table.index.prefix_len];
         buffer.push_placeholder([prefix, table.index.separator(separator)]);
         // At either end of a table the index has the very key, and no filter can improve on that.
-        if !self.has_found_entry && (1..table.index.block_count()).contains(&separator) {
-            self.step = Step::AskFilter;
-        }
+        let is_inner = (1..table.index.block_count()).contains(&separator);
+        if is_inner && !buffer.has_had_entry { Step::AskFilter } else { Step::Fetch(false) }
     }
 
-    fn ask_filter(&mut self, buffer: &mut Buffer) {
-        let (table, block) = (&self.tables[self.table], self.block);
-        self.step = Step::Fetch;
+    fn ask_filter(&mut self, buffer: &mut Buffer) -> Step {
+        let (table, block) = (&self.tables[self.at.table], self.at.block);
         let use_filters = self.reader.is_some_and(|reader| reader.use_filters);
-        let Some(filter) = table.range_filter.as_ref().filter(|_| use_filters) else { return };
+        let filter = table.range_filter.as_ref().filter(|_| use_filters);
+        let Some(filter) = filter else { return Step::Fetch(false) };
 
         // The filter takes keys without the table's common prefix, and within the block's separators.
-        let (index, prefix) = (&table.index, &table.first_key()[..table.index.prefix_len]);
-        let Bounds { start, end } = &*self.range;
-        let start = start.strip_prefix(prefix).unwrap_or_default().max(index.separator(block));
-        let block_end = (block + 1 < index.block_count()).then(|| index.separator(block + 1));
-        let end = end.as_deref().filter(|_| self.range.ends_before(table.last_key()));
+        let prefix = &table.first_key()[..table.index.prefix_len];
+        let separator = |block| table.index.separator(block);
+        let start = self.range.start.strip_prefix(prefix).unwrap_or_default().max(separator(block));
+        let block_end = (block + 1 < table.index.block_count()).then(|| separator(block + 1));
+        let end = self.range.end.as_deref().filter(|_| self.range.ends_before(table.last_key()));
         let end = end.and_then(|end| end.strip_prefix(prefix)).into_iter().chain(block_end).min();
-        self.work.has_asked_filter = true;
-        match filter.nearest((index, block), start, end, self.direction == Backward) {
-            Nearest::Anywhere => return,
-            Nearest::Nothing => self.step = Step::Decode,
-            Nearest::NotBefore(key) => {
-                buffer.push_placeholder([prefix, &key]);
-                self.step = Step::FetchAfterAll;
-            }
+
+        self.cost.has_asked_filter = true;
+        match filter.nearest(separator, block, start, end, self.direction == Backward) {
+            Nearest::Anywhere => return Step::Fetch(false),
+            Nearest::Nothing => {}
+            Nearest::NotBefore(key) => buffer.push_placeholder([prefix, &key]),
         }
-        self.work.saved_reads += 1;
+        self.cost.saved_reads += 1;
+        if buffer.slots.is_empty() { Step::Decode } else { Step::Fetch(true) }
     }
 
-    /// Fetches the current block. Given a `target`, it goes on from there: from the first key that is not less,
-    /// or going backward from the last key that is less.
-    fn fetch(&mut self, target: Option<&[u8]>, buffer: &mut Buffer) -> Result<()> {
-        let stopwatch = self.read_ahead();
-        let table = &self.tables[self.table];
-        let caching = match self.reader {
-            None => Caching::Bypass,
-            Some(_) if self.work.fetches == 0 => Caching::Fill,
-            Some(_) => Caching::Peek,
-        };
-        let block = table.fetch_block(self.block, caching)?;
-        // Storing only a change keeps readers from fighting over the cache line.
-        if let Some(is_cold) = stopwatch.map(Stopwatch::has_waited_for_device)
-            && is_cold != table.is_cold.load(Relaxed)
-        {
-            table.is_cold.store(is_cold, Relaxed);
-        }
-        self.work.fetches += 1;
-        if block.was_read && self.reader.is_some_and(|reader| reader.is_counted) {
-            self.work.block_reads += 1;
-            table.context.counters.add(Counter::ScanBlockReads, 1);
-        }
-
-        self.later_intervals = 0..block.restarts.count;
-        if let Some(key) = target.filter(|_| !block.restarts.is_indivisible()) {
-            let found = block.restarts.seek(block.bytes(), &mut KeySearch::new(key));
-            let found = found.map_err(table.damaged(self.block))?;
-            match self.direction {
-                Forward => self.later_intervals.start = found.unwrap_or(0),
-                Backward => self.later_intervals.end = found.map_or(0, |interval| interval + 1),
-            }
-        }
-        // One reference to the whole memory mapping serves all of a table's blocks.
-        let holder =
-            block.owned.as_ref().or(table.file.mmap.as_ref()).expect("the block is in one");
-        if buffer.block.as_ref().is_none_or(|held| !std::ptr::eq(&held[..], &holder[..])) {
-            buffer.block = Some(holder.clone());
-        }
-        self.base = block.bytes().as_ptr().addr() - holder.as_ptr().addr();
-        self.restarts = block.restarts;
-        self.step = Step::Decode;
-
-        if let Some(target) = target.filter(|_| !self.later_intervals.is_empty()) {
-            self.decode(buffer)?;
-            let is_forward = self.direction == Forward;
-            let is_before = |slot: &&_| is_less(buffer.key(slot), target) == is_forward;
-            let before = buffer.slots.iter().take_while(is_before).count();
-            buffer.slots.drain(..before);
-        }
-        Ok(())
-    }
-
-    /// Starts read-ahead for a long scan, and for a seek in a *cold* table: one whose last timed
-    /// read missed the page cache. Returns a stopwatch if the next fetch is to tell whether the
-    /// table is cold. In a warm table that is the second fetch, so that most seeks read no clock.
-    fn read_ahead(&mut self) -> Option<Stopwatch> {
-        let table = &self.tables[self.table];
-        let was_cold = table.is_cold.load(Relaxed);
-        let is_timed = self.work.fetches == usize::from(!was_cold);
-        let is_due = self.work.fetches == self.next_read_ahead;
-        if is_due || (is_timed && was_cold) {
-            let count = 2 * self.work.fetches;
-            let count = count.clamp(FIRST_READ_AHEAD_BLOCKS, MAX_READ_AHEAD_BLOCKS);
-            self.next_read_ahead = self.work.fetches + count;
-            let count = count.min(self.later_blocks.len());
-            let first = if self.direction == Forward { self.block } else { self.block - count };
+    /// Fetches the current block, and decodes its first entries in the range.
+    fn fetch(&mut self, was_saved: bool, buffer: &mut Buffer) -> Result<Step> {
+        let (table, fetches) = (&self.tables[self.at.table], self.cost.fetches);
+        // A seek reads ahead at once in a table that has been missing the page cache. In any other
+        // table the second fetch is the one that is timed, so that most seeks read no clock.
+        let is_timed = fetches == usize::from(!table.coldness.is_cold());
+        let ahead = fetches.clamp(FIRST_READ_AHEAD_BLOCKS, MAX_READ_AHEAD_BLOCKS);
+        if fetches.is_multiple_of(ahead.next_power_of_two()) && (fetches > 0 || is_timed) {
+            let (block, count) = (self.at.block, ahead.min(self.at.later_blocks.len()));
+            let first = if self.direction == Forward { block } else { block - count };
             table.read_ahead(first..=first + count);
         }
-        is_timed.then(Stopwatch::start)
+        let caching = if fetches == 0 { Caching::Fill } else { Caching::Peek };
+        let caching = self.reader.map_or(Caching::Bypass, |_| caching);
+        let block =
+            table.coldness.time_if(is_timed, || table.fetch_block(self.at.block, caching))?;
+
+        self.cost.fetches += 1;
+        self.cost.saved_reads -= u64::from(was_saved);
+        if block.was_read && self.reader.is_some() {
+            self.cost.block_reads += 1;
+            table.context.counters.add(Counter::ScanBlockReads, 1);
+        }
+        let start = self.range.near_bound(self.direction);
+        let intervals = block.restarts.intervals_from(&block.bytes, start, self.direction);
+        self.at.later_intervals = intervals.map_err(table.damaged(self.at.block))?;
+        self.at.restarts = block.restarts;
+        // One reference to the whole memory mapping serves all of a table's blocks.
+        if buffer.block.as_ref().is_none_or(|held| !std::ptr::eq(&held[..], &block.bytes[..])) {
+            buffer.block = Some(block.bytes.into_owned());
+        }
+
+        self.decode(buffer)?;
+        let behind = if self.direction == Forward { Backward } else { Forward };
+        let is_outside = |slot: &&_| self.range.is_passed_by(buffer.key(slot), behind);
+        let outside = buffer.slots.iter().take_while(is_outside).count();
+        buffer.slots.drain(..outside);
+        Ok(Step::Decode)
     }
 
     /// Decodes the block's next restart interval. The longer a scan goes on, the more it takes at a time.
-    #[inline]
-    fn decode(&mut self, buffer: &mut Buffer) -> Result<()> {
-        let left = self.later_intervals.clone();
-        let wanted = if self.restarts.is_indivisible() { left.len() } else { 1 + self.decodes / 4 };
+    fn decode(&mut self, buffer: &mut Buffer) -> Result<Step> {
+        let Position { restarts, later_intervals: left, .. } = &mut self.at;
+        let wanted = if restarts.is_indivisible() { usize::MAX } else { 1 + self.cost.decodes / 4 };
         let count = wanted.min(left.len());
         let numbers;
-        (numbers, self.later_intervals) = match self.direction {
+        (numbers, *left) = match self.direction {
             Forward => (left.start..left.start + count, left.start + count..left.end),
             Backward => (left.end - count..left.end, left.start..left.end - count),
         };
-        self.decodes += 1;
+        self.cost.decodes += 1;
 
         // Prefetch as many bytes as these intervals have, a little further on.
-        let block = &buffer.block.as_deref().unwrap_or_default()[self.base..];
-        let [start, end] = [numbers.start, numbers.end].map(|at| self.restarts.offset(block, at));
-        let stored = block.get(start..end.min(self.restarts.len)).unwrap_or_default();
+        let bytes = buffer.block.as_deref().unwrap_or_default();
+        let stored = restarts.stored(bytes, numbers.clone()).unwrap_or_default();
         let distance = stored.len() as isize + 512;
         prefetch_at(stored, if self.direction == Forward { distance } else { -distance });
 
-        let sequence = self.reader.map(|reader| reader.sequence);
-        let decoded = self.restarts.decode(numbers, sequence, self.base, buffer);
+        let decoded = restarts.decode(numbers, self.reader.map(|reader| reader.sequence), buffer);
         if self.direction == Backward {
             buffer.slots.reverse();
         }
-        decoded.map_err(|fault| self.tables[self.table].damaged(self.block)(fault))
-    }
-}
-
-impl Source for TableSource {
-    fn fill(&mut self, buffer: &mut Buffer) -> Result<()> {
-        while buffer.slots.is_empty() {
-            match self.step {
-                Step::Decode if !self.later_intervals.is_empty() => self.decode(buffer)?,
-                Step::Decode => match self.next_block() {
-                    false => return Ok(()),
-                    true if self.reader.is_some() => self.offer_placeholder(buffer),
-                    true => {}
-                },
-                Step::AskFilter => self.ask_filter(buffer),
-                Step::Fetch | Step::FetchAfterAll => {
-                    self.work.saved_reads -= u64::from(self.step == Step::FetchAfterAll);
-                    let range = self.is_first_block.then(|| self.range.clone());
-                    let target = range.as_ref().and_then(|range| range.near_bound(self.direction));
-                    self.fetch(target, buffer)?;
-                }
-            }
-        }
-        self.has_found_entry |= buffer.slots[0].kind.is_some();
-        Ok(())
+        decoded.map(|()| Step::Decode).map_err(self.tables[self.at.table].damaged(self.at.block))
     }
 
-    /// Passes over whole blocks that have no entry newer than `sequence`.
-    fn skip(&mut self, hidden: &Bounds, sequence: Sequence, buffer: &mut Buffer) -> Result<()> {
-        if self.step == Step::Decode && self.later_intervals.is_empty() {
-            // The current block is used up. The next one's separator tells whether there is more to skip.
-            return self.fill(buffer);
-        }
-        let (table, direction) = (&self.tables[self.table], self.direction);
+    /// Passes over whole blocks that `tombstone` hides.
+    fn skip(&mut self, tombstone: &RangeTombstone, buffer: &mut Buffer) {
+        let (table, direction) = (&self.tables[self.at.table], self.direction);
         // What is left of the scan after the hidden range, and its first block if that is in this table.
-        let rest = self.range.beyond(hidden, direction);
+        let rest = self.range.beyond(&tombstone.range, direction);
         let in_table = rest.as_ref().filter(|rest| table.overlaps(rest));
         let rest_block = in_table.and_then(|rest| direction.next(&mut table.blocks_in(rest)));
 
         // Stop there, or sooner at a block that has a newer entry.
-        let is_newer = table.properties.newest > sequence;
-        let has_newer = |block: usize| is_newer && table.newest_in(block) > sequence;
-        let mut blocks = once(self.block).chain(direction.walk(self.later_blocks.clone()));
+        let is_newer = table.properties.newest >= tombstone.sequence;
+        let has_newer = |block: usize| is_newer && table.newest_in(block) >= tombstone.sequence;
+        let mut blocks = once(self.at.block).chain(direction.walk(self.at.later_blocks.clone()));
         let is_stop = |&block: &usize| Some(block) == rest_block || has_newer(block);
-        match if is_newer { blocks.find(is_stop) } else { rest_block } {
-            None => {
-                (self.later_blocks, self.later_intervals) = (0..0, 0..0);
-                self.step = Step::Decode;
-            }
-            Some(block) if self.later_blocks.contains(&block) => {
-                let rest = rest.filter(|_| !has_newer(block));
-                match direction {
-                    Forward => self.later_blocks.start = block,
-                    Backward => self.later_blocks.end = block + 1,
-                }
+        let stop = if is_newer { blocks.find(is_stop) } else { rest_block };
+        if stop.is_none_or(|block| self.at.later_blocks.contains(&block)) {
+            (self.step, self.at.later_intervals) = (Step::Decode, 0..0);
+            self.at.later_blocks = match (stop, direction) {
+                (None, _) => 0..0,
+                (Some(block), Forward) => block..self.at.later_blocks.end,
+                (Some(block), Backward) => self.at.later_blocks.start..block + 1,
+            };
+            // Another range tombstone may start where this one ends, so the block is not fetched yet.
+            if let Some(rest) = rest.filter(|_| stop.is_some_and(|block| !has_newer(block))) {
+                buffer.push_placeholder([rest.near_bound(direction).unwrap_or_default(), &[]]);
                 self.next_block();
-                // Another range tombstone may start here, so the block is not fetched yet.
-                if let Some(rest) = rest {
-                    buffer.push_placeholder([rest.near_bound(direction).unwrap_or_default(), &[]]);
-                    (self.range, self.is_first_block) = (Arc::new(rest), true);
-                }
+                (self.range, self.step) = (Arc::new(rest), Step::Fetch(false));
             }
-            Some(_) => {}
         }
-        self.fill(buffer)
+    }
+}
+
+impl Source for TableSource {
+    fn fill(&mut self, buffer: &mut Buffer, skipped: Option<&RangeTombstone>) -> Result<()> {
+        // If the block is used up, the next one's separator tells whether there is more to skip.
+        if let Some(tombstone) = skipped.filter(|_| !self.is_used_up()) {
+            self.skip(tombstone, buffer);
+        }
+        while buffer.slots.is_empty() && (!self.is_used_up() || self.next_block().is_some()) {
+            self.step = match self.step {
+                Step::OfferPlaceholder => self.offer_placeholder(buffer),
+                Step::AskFilter => self.ask_filter(buffer),
+                Step::Fetch(was_saved) => self.fetch(was_saved, buffer)?,
+                Step::Decode => self.decode(buffer)?,
+            };
+        }
+        Ok(())
     }
 }

@@ -54,7 +54,7 @@ fn build(keys: &Keys) -> LiveTable {
 }
 
 fn try_find(table: &Table, key: &[u8], sequence: Sequence) -> Result<Option<Version>> {
-    let block = table.fetch_block(table.index.block_for(key), Caching::Fill)?;
+    let block = table.fetch_block_for(key, Caching::Fill)?;
     Ok(if let Found::Entry(entry) = block.find(key, sequence)? { Some(owned(entry)) } else { None })
 }
 
@@ -68,7 +68,7 @@ fn scan(
     direction: Direction,
     sequence: Sequence,
 ) -> Cursor<TableSource> {
-    let reader = Some(ScanReader { sequence, use_filters: true, is_counted: true });
+    let reader = Some(ScanReader { sequence, use_filters: true });
     Cursor::new(TableSource::new(
         &Arc::from([table.clone()]),
         0..1,
@@ -190,7 +190,7 @@ fn blocks_are_evenly_filled_and_a_seek_reads_only_the_block_of_its_key() {
         let mut cursor =
             scan(&table, &Bounds { start: key.clone(), end: None }, Direction::Forward, 1);
         assert_eq!(cursor.next_entry().unwrap().unwrap().key, key);
-        assert_eq!(cursor.source.work.block_reads, 1);
+        assert_eq!(cursor.source.cost.block_reads, 1);
     }
 }
 
@@ -204,7 +204,7 @@ fn a_seek_has_the_device_read_ahead_only_in_a_table_that_was_cold() {
         ReadMode::Mmap,
     );
     for was_cold in [false, true] {
-        table.is_cold.store(was_cold, Relaxed);
+        table.coldness.0.store(was_cold, Relaxed);
         entries(scan(
             &table,
             &Bounds { start: "key000500".into(), end: None },

@@ -14,7 +14,7 @@ impl Table {
         self.file.read_ahead(0, self.file.len);
         for index in 0..self.index.block_count() {
             let block = self.fetch_block(index, Caching::Bypass)?;
-            block.restarts.clone().check(block.bytes()).map_err(self.damaged(index))?;
+            block.restarts.check(&block.bytes).map_err(self.damaged(index))?;
         }
         self.footer.sections.iter().try_for_each(|section| section.read(&self.file).map(drop))
     }
@@ -75,12 +75,13 @@ impl Table {
         let admits = |hash| filter.is_none_or(|filter| filter.may_contain(hash));
         let prefix = self.properties.prefix_rule.and_then(|rule| rule.of(key));
         let rest = key.get(self.index.prefix_len..).unwrap_or_default();
+        let separator = |block| self.index.separator(block);
         let suffix = prefix.map(|prefix| &key[prefix.len()..]);
-        if self.index.block_for(key) != block {
+        if self.index.block_for(key, &[]) != block {
             Err("the index doesn't lead to a key in this block")
         } else if !admits(key_hash(key)) || !prefix.map(prefix_hash).is_none_or(admits) {
             Err("the filter denies a key in this block")
-        } else if self.range_filter.iter().any(|it| !it.admits((&self.index, block), rest)) {
+        } else if self.range_filter.iter().any(|it| !it.admits(separator, block, rest)) {
             Err("the range filter denies a key in this block")
         } else if self.window.as_ref().zip(suffix).is_some_and(|(it, suffix)| !it.holds(suffix)) {
             Err("a key in this block lies outside the table's window")

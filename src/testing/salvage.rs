@@ -48,7 +48,7 @@ fn with_no_index_the_blocks_after_a_zeroed_sector_are_found() {
     let (report, _) = sound.salvage(&sound.disk_with(&file, Some(bytes)));
     let ranges: Vec<_> = report.damage.into_iter().flat_map(|damage| damage.keys).collect();
     let Bound::Excluded(found) = &ranges[0].1 else { panic!("{ranges:?}") };
-    assert_eq!((file.table.unwrap().index.block_for(found), ranges.len()), (1, 2));
+    assert_eq!((file.table.unwrap().index.block_for(found, &[]), ranges.len()), (1, 2));
 }
 
 #[test]

@@ -178,7 +178,7 @@ impl Version {
         up_to: Sequence,
     ) -> Result<Option<Sequence>> {
         for table in self.tables_for(runs, key).filter(|table| table.properties.newest > after) {
-            let block = table.fetch_block(table.index.block_for(key), Caching::Bypass)?;
+            let block = table.fetch_block_for(key, Caching::Bypass)?;
             if let Found::Entry(entry) = block.find(key, up_to)? {
                 return Ok(Some(entry.sequence).filter(|&found| found > after));
             }

@@ -22,7 +22,7 @@ fn a_runs_come_out_as_one_in_either_direction() {
         let hint = "A cursor that has moved needs a new node, and may have to pass several others.";
         assert_eq!(keys(db.iter()), "a b c d e f g h i j k", "{hint}");
         let hint =
-            "Going backward the greater key is first, but sort prefixes are inverted already.";
+            "Going backward the greater key is first, but abbreviated keys are inverted already.";
         assert_eq!(keys(db.iter().rev()), "k j i h g f e d c b a", "{hint}");
     });
 }
@@ -30,7 +30,8 @@ fn a_runs_come_out_as_one_in_either_direction() {
 #[test]
 fn b_keys_that_start_alike_are_compared_whole() {
     with_runs(&["santiago1= santiago4=", "santiago2=", "santiago3="], |db| {
-        let hint = "A sort prefix is only the first 8 bytes. If two are equal, the keys decide.";
+        let hint =
+            "An abbreviated key is only the first 8 bytes. If two are equal, the keys decide.";
         assert_eq!(keys(db.iter()), "santiago1 santiago2 santiago3 santiago4", "{hint}");
         assert_eq!(keys(db.iter().rev()), "santiago4 santiago3 santiago2 santiago1", "{hint}");
     });

@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::model::{Context, MAX_ENCODED_BYTES, Model, Row, SHARE_TOTAL, SortedEncoder};
+use super::prefix_of;
 use super::trie::{self, TrieWriter};
-use super::{Separators, prefix_of_part};
 use crate::format::codec::{Reader, put_slice, put_varint};
 
 /// The average size of a part. Smaller parts cost six bytes each, and larger ones take more steps
@@ -88,14 +88,18 @@ impl RangeFilterBuilder {
 
     /// Returns the bytes to store, or `None` if the table has too few keys for their bits to cover
     /// the smallest filter. `skip` is the length of the prefix that all the table's keys share.
-    pub fn finish(&self, blocks: &impl Separators, skip: usize) -> Option<Vec<u8>> {
+    pub fn finish<'a>(
+        &self,
+        separator: impl Fn(usize) -> &'a [u8],
+        skip: usize,
+    ) -> Option<Vec<u8>> {
         let key_count = self.key_count();
         let bytes = (key_count as f64 * self.bits_per_key / 8.0).min(u32::MAX.into()) as usize;
-        let mut parts = self.parts(blocks, KEYS_PER_PART);
+        let mut parts = self.parts(&separator, KEYS_PER_PART);
         let model_bytes = bytes.checked_sub(parts.min_bytes())? / MODEL_BUDGET_DIVISOR;
         let model = self.sample(&parts, skip).model(model_bytes.min(MAX_MODEL_BYTES));
         if model.is_none() {
-            parts = self.parts(blocks, KEYS_PER_PART_NO_MODEL);
+            parts = self.parts(&separator, KEYS_PER_PART_NO_MODEL);
         }
         let model = model.unwrap_or_default();
         // The tries share the remaining bytes in proportion to their keys.
@@ -132,17 +136,21 @@ impl RangeFilterBuilder {
         KeyReader { rest: Reader(&self.keys), key: Vec::new(), skip }
     }
 
-    fn parts(&self, blocks: &impl Separators, keys_per_part: usize) -> Parts {
-        let block_count = blocks.block_count();
+    fn parts<'a>(&self, separator: impl Fn(usize) -> &'a [u8], keys_per_part: usize) -> Parts {
+        let block_count = self.keys_before.len() - 1;
         let wanted = (keys_per_part * block_count).div_ceil(self.key_count());
         let blocks_per_part = wanted.min(block_count);
-        let keys_before = |part: usize| self.keys_before[block_count.min(part * blocks_per_part)];
-        let part = |part| {
-            let prefix = prefix_of_part(blocks, blocks_per_part, part);
-            (keys_before(part)..keys_before(part + 1), prefix.len())
+        let part = |first: usize| {
+            let end = block_count.min(first + blocks_per_part);
+            (
+                self.keys_before[first]..self.keys_before[end],
+                prefix_of(&separator, first..end).len(),
+            )
         };
-        let all = (0..block_count.div_ceil(blocks_per_part)).map(part).collect();
-        Parts { blocks_per_part, all }
+        Parts {
+            blocks_per_part,
+            all: (0..block_count).step_by(blocks_per_part).map(part).collect(),
+        }
     }
 
     fn sample(&self, parts: &Parts, skip: usize) -> Sample {

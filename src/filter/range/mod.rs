@@ -13,6 +13,10 @@
 //! Diva (Eslami, Bercea and Dayan, 2025), and a trie of truncated keys is that of SuRF (Zhang and
 //! others, 2018).
 //!
+//! A function named `separator` gives a block's index key, which is a lower bound on its keys. For the
+//! number of blocks, it gives the table's last key. These, and all other keys in this module, leave out
+//! the prefix that all the table's keys share.
+//!
 //! ```text
 //! filter   blocks per part | model | a slice with each part's trie
 //! ```
@@ -23,6 +27,8 @@ mod model;
 mod tests;
 mod trie;
 
+use std::ops::Range;
+
 pub(crate) use builder::RangeFilterBuilder;
 use model::Model;
 use trie::{PADDING_BYTES, Trie};
@@ -31,15 +37,8 @@ use crate::cpu::prefetch;
 use crate::format::codec::Reader;
 use crate::format::key::{Bounds, common_prefix_len};
 
-/// The index keys of a table. These, and all other keys in this module, leave out the prefix that
-/// all the table's keys share.
-pub(crate) trait Separators {
-    fn block_count(&self) -> usize;
-    /// A lower bound on the keys of `block`. For `block_count()`, it is the table's last key.
-    fn separator(&self, block: usize) -> &[u8];
-}
-
 pub(crate) struct RangeFilter {
+    blocks: usize,
     blocks_per_part: usize,
     model: Model,
     /// The offset of each part's trie in `tries`, and then the end of the last one.
@@ -57,11 +56,9 @@ pub(crate) enum Nearest {
     NotBefore(Vec<u8>),
 }
 
-/// The prefix that all the keys of a part share.
-#[inline]
-fn prefix_of_part(blocks: &impl Separators, blocks_per_part: usize, part: usize) -> &[u8] {
-    let low = blocks.separator(part * blocks_per_part);
-    let high = blocks.separator(blocks.block_count().min((part + 1) * blocks_per_part));
+/// The prefix that all the keys of some `blocks` share.
+fn prefix_of<'a>(separator: impl Fn(usize) -> &'a [u8], blocks: Range<usize>) -> &'a [u8] {
+    let (low, high) = (separator(blocks.start), separator(blocks.end));
     &low[..common_prefix_len(low, high)]
 }
 
@@ -70,14 +67,16 @@ impl RangeFilter {
     /// greatest. `start` and `end` must lie within the block's separators. An `end` of `None` is
     /// the end of the table.
     #[inline]
-    pub fn nearest(
+    pub fn nearest<'a>(
         &self,
-        (blocks, block): (&impl Separators, usize),
+        separator: impl Fn(usize) -> &'a [u8],
+        block: usize,
         start: &[u8],
         end: Option<&[u8]>,
         is_backward: bool,
     ) -> Nearest {
-        let (trie, prefix) = self.part_of(blocks, block);
+        let (trie, blocks) = self.part_of(block);
+        let prefix = prefix_of(separator, blocks);
         let wanted = self.model.positions(start, end, prefix.len());
         let Some(leaf) = trie.nearest(wanted.clone(), is_backward) else { return Nearest::Nothing };
         let precision = (leaf.end() - leaf.start()) / 2;
@@ -104,18 +103,24 @@ impl RangeFilter {
 
     /// Whether the filter says "maybe" for `key`, which must lie in `block`. `verify` checks this
     /// for every key.
-    pub fn admits(&self, (blocks, block): (&impl Separators, usize), key: &[u8]) -> bool {
-        let (trie, prefix) = self.part_of(blocks, block);
+    pub fn admits<'a>(
+        &self,
+        separator: impl Fn(usize) -> &'a [u8],
+        block: usize,
+        key: &[u8],
+    ) -> bool {
+        let (trie, blocks) = self.part_of(block);
+        let prefix = prefix_of(separator, blocks);
         let position = *self.model.positions(key, None, prefix.len()).start();
         trie.nearest(position..=position, false).is_some()
     }
 
-    /// The trie and the common prefix of the part that holds `block`.
+    /// The trie and the blocks of the part that holds `block`.
     #[inline]
-    fn part_of<'a>(&'a self, blocks: &'a impl Separators, block: usize) -> (Trie<'a>, &'a [u8]) {
+    fn part_of(&self, block: usize) -> (Trie<'_>, Range<usize>) {
         let part = block / self.blocks_per_part;
         let trie = Trie::new(self.padded_trie(part)).expect("it was checked when it was loaded");
-        (trie, prefix_of_part(blocks, self.blocks_per_part, part))
+        (trie, part * self.blocks_per_part..self.blocks.min((part + 1) * self.blocks_per_part))
     }
 
     #[inline]
@@ -140,7 +145,8 @@ impl RangeFilter {
             starts.push(tries.len().try_into().ok()?);
         }
         tries.extend([0; PADDING_BYTES]);
-        let filter = Self { blocks_per_part, model, starts: starts.into(), tries: tries.into() };
+        let (starts, tries) = (starts.into(), tries.into());
+        let filter = Self { blocks, blocks_per_part, model, starts, tries };
         let is_valid = (0..parts).all(|part| Trie::new(filter.padded_trie(part)).is_some());
         (is_valid && reader.is_empty()).then_some(filter)
     }

@@ -2,18 +2,14 @@
 
 use rand::prelude::*;
 
-use super::{Nearest, RangeFilter, RangeFilterBuilder, Separators};
+use super::{Nearest, RangeFilter, RangeFilterBuilder};
 use crate::format::key::common_prefix_len;
 
 struct Blocks(Vec<Vec<u8>>);
 
-impl Separators for Blocks {
-    fn block_count(&self) -> usize {
-        self.0.len() - 1
-    }
-
-    fn separator(&self, block: usize) -> &[u8] {
-        &self.0[block]
+impl Blocks {
+    fn separator<'a>(&'a self) -> impl Fn(usize) -> &'a [u8] {
+        |block| &self.0[block]
     }
 }
 
@@ -53,12 +49,12 @@ fn build_stored(keys: &[Vec<u8>], keys_per_block: usize, bits: f64) -> (Vec<u8>,
     }
     separators.extend(keys.last().cloned());
     let blocks = Blocks(separators);
-    (builder.finish(&blocks, 0).unwrap(), blocks)
+    (builder.finish(blocks.separator(), 0).unwrap(), blocks)
 }
 
 fn build(keys: &[Vec<u8>], keys_per_block: usize, bits: f64) -> (RangeFilter, Blocks) {
     let (stored, blocks) = build_stored(keys, keys_per_block, bits);
-    (RangeFilter::decode(&stored, blocks.block_count()).unwrap(), blocks)
+    (RangeFilter::decode(&stored, blocks.0.len() - 1).unwrap(), blocks)
 }
 
 #[test]
@@ -72,7 +68,7 @@ fn no_key_is_hidden_or_lies_before_a_bound_in_either_direction() {
         let (filter, blocks) = build(&keys, keys_per_block, bits);
         assert!(8.0 * filter.bytes() as f64 <= bits * keys.len() as f64);
         for (block, keys) in keys.chunks(keys_per_block).enumerate() {
-            assert!(keys.iter().all(|key| filter.admits((&blocks, block), key)));
+            assert!(keys.iter().all(|key| filter.admits(blocks.separator(), block, key)));
             // Ends at the keys, and just to either side of them.
             let edges = [&blocks.0[block], &blocks.0[block + 1]];
             let mut ends = Vec::from(edges.map(Vec::clone));
@@ -89,7 +85,7 @@ fn no_key_is_hidden_or_lies_before_a_bound_in_either_direction() {
                 let [from, to] = [start, end].map(|edge| keys.partition_point(|key| key < edge));
                 for is_backward in [false, true] {
                     let answers = &mut answers[usize::from(is_backward)];
-                    match filter.nearest((&blocks, block), start, Some(end), is_backward) {
+                    match filter.nearest(blocks.separator(), block, start, Some(end), is_backward) {
                         Nearest::Anywhere => {}
                         Nearest::Nothing => {
                             assert_eq!(from, to, "{start:?} to {end:?}");
@@ -116,7 +112,7 @@ fn a_range_that_stops_just_short_of_a_key_is_empty() {
     let keys = Vec::from_iter((1000..9000).step_by(2).map(key));
     let (filter, blocks) = build(&keys, keys.len(), 16.0);
     for odd in (1001..8999).step_by(2) {
-        let nearest = filter.nearest((&blocks, 0), &key(odd), Some(&key(odd + 1)), false);
+        let nearest = filter.nearest(blocks.separator(), 0, &key(odd), Some(&key(odd + 1)), false);
         assert!(matches!(nearest, Nearest::Nothing), "{odd}");
     }
 }
@@ -125,7 +121,7 @@ fn a_range_that_stops_just_short_of_a_key_is_empty() {
 fn a_filter_that_is_cut_short_or_runs_on_is_refused() {
     let keys = Vec::from_iter((1000..1600).map(|number| number.to_string().into_bytes()));
     let (stored, blocks) = build_stored(&keys, 50, 16.0);
-    let decodes = |bytes: &[u8]| RangeFilter::decode(bytes, blocks.block_count()).is_some();
+    let decodes = |bytes: &[u8]| RangeFilter::decode(bytes, blocks.0.len() - 1).is_some();
     assert!(!(0..stored.len()).any(|len| decodes(&stored[..len])));
     assert!(!decodes(&[&stored[..], &[0]].concat()));
 }

@@ -13,6 +13,7 @@ use super::{Damage, PAGE_BYTES};
 use crate::cursor::{Buffer, Source};
 use crate::env::{FileName, FileReader, ReadMode};
 use crate::error::Result;
+use crate::range_tombstone::RangeTombstone;
 use crate::table::block::{FRAME_HEADER_BYTES, frame_len, read_entries};
 use crate::table::footer::{self, Footer};
 use crate::table::{Properties, Table, TableContext};
@@ -139,7 +140,7 @@ impl ReadableRun {
 }
 
 impl Source for ReadableRun {
-    fn fill(&mut self, buffer: &mut Buffer) -> Result<()> {
+    fn fill(&mut self, buffer: &mut Buffer, _: Option<&RangeTombstone>) -> Result<()> {
         loop {
             if let Some(mut table) = self.table.take()
                 && let Some(block) = self.next_block(&mut table)?
