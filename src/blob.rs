@@ -18,9 +18,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::env::{Coldness, FileGuard, FileName, FileReader, Folder, ReadMode};
 use crate::error::Result;
-use crate::format::codec::{CRC_BYTES, put_varint};
-use crate::format::compression::{Compression, decompress};
-use crate::format::entry::{BlobHandle, Entry, Kind, Value};
+use crate::format::{
+    BlobHandle, CRC_BYTES, Compression, Entry, Kind, Value, decompress, put_varint,
+};
 use crate::wal::{self, LogHeader, LogWriter, RECORD_HEADER_BYTES, RECORDS_OFFSET, record_hasher};
 
 /// Values of this length or more go to blob files. Such a value would fill two data blocks, so it gains

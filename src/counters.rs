@@ -120,23 +120,19 @@ pub(crate) struct Shard {
 }
 
 impl Shard {
-    #[inline]
     pub fn add(&self, counter: Counter, amount: u64) {
         self.add_at(counter as usize, amount);
     }
 
-    #[inline]
     pub fn add_outcome(&self, outcome: Outcome, runs: u64) {
         self.add_at(outcome as usize, runs);
     }
 
-    #[inline]
     pub fn add_scan_outcome(&self, outcome: ScanOutcome, runs: u64) {
         self.add_at(Counter::ScanOutcomes as usize + outcome as usize, runs);
     }
 
     /// Counts `gets` look-ups that each read so many blocks.
-    #[inline]
     pub fn add_gets(&self, gets: u64, block_reads: u32) {
         let bucket = u32::BITS - block_reads.leading_zeros();
         self.add_at(Counter::GetsByReads as usize + bucket as usize, gets);
@@ -146,14 +142,12 @@ impl Shard {
     /// True for one call in `one_in`. The next thread to own the shard goes on where this one stopped, so
     /// threads that live for one request are sampled too. Multiples of the golden ratio, unlike a fixed
     /// stride, can't fall into step with a pattern in the program's reads.
-    #[inline]
     pub fn is_sampled(&self, one_in: u32) -> bool {
         self.add(Counter::SamplingDraws, 1);
         let draw = self.counts[Counter::SamplingDraws as usize].load(Relaxed) as u32;
         draw.wrapping_mul(0x9e37_79b9) < u32::MAX / one_in
     }
 
-    #[inline]
     fn add_at(&self, index: usize, amount: u64) {
         let count = &self.counts[index];
         if !self.is_shared {
@@ -175,7 +169,6 @@ impl Default for Counters {
 
 impl Counters {
     /// This thread's shard. The caller must not pass it to another thread.
-    #[inline]
     pub fn local(&self) -> &Shard {
         thread_local!(static SLOT: ThreadSlot = ThreadSlot::take());
         // A thread that is ending may have given up its slot.
@@ -184,7 +177,6 @@ impl Counters {
         self.0[slot].get_or_init(|| Box::new(empty()))
     }
 
-    #[inline]
     pub fn add(&self, counter: Counter, amount: u64) {
         self.local().add(counter, amount);
     }

@@ -12,12 +12,10 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::format::entry::{Entry, Kind, Sequence, Value};
-use crate::format::key::{Direction, abbreviate};
+use crate::format::{Direction, Entry, Kind, Sequence, Value, abbreviate};
 use crate::range_tombstone::RangeTombstone;
 
 /// Where an entry or a placeholder lies in a [`Buffer`].
-#[derive(Clone)]
 pub(crate) struct Slot {
     pub key: Range<usize>,
     /// `None` for a placeholder.
@@ -41,7 +39,6 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     /// Appends a copy of `entry`. The source has cleared `keys` and `values` before the first.
-    #[inline]
     pub fn push_copy(&mut self, Entry { key, value, sequence }: Entry) {
         let append = |to: &mut Vec<u8>, part: &[u8]| {
             to.extend_from_slice(part);
@@ -53,11 +50,9 @@ impl Buffer {
 
     /// Puts a placeholder in the empty buffer. Its key is the two `parts` joined.
     pub fn push_placeholder(&mut self, parts: [&[u8]; 2]) {
-        let len = parts[0].len() + parts[1].len();
-        self.keys.resize(self.keys.len().max(len), 0);
-        self.keys[..parts[0].len()].copy_from_slice(parts[0]);
-        self.keys[parts[0].len()..len].copy_from_slice(parts[1]);
-        self.slots.push(Slot { key: 0..len, kind: None, value: 0..0, sequence: 0 });
+        self.keys.clear();
+        parts.iter().for_each(|part| self.keys.extend_from_slice(part));
+        self.slots.push(Slot { key: 0..self.keys.len(), kind: None, value: 0..0, sequence: 0 });
     }
 
     #[inline(always)]
@@ -98,18 +93,15 @@ impl<S: Source> Cursor<S> {
     }
 
     /// The key of the entry or placeholder that the cursor is at, or `None` at the end.
-    #[inline(always)]
     pub fn key(&self) -> Option<&[u8]> {
         self.buffer.slots.get(self.at).map(|slot| self.buffer.key(slot))
     }
 
     /// Returns `None` at a placeholder, and at the end.
-    #[inline(always)]
     pub fn entry(&self) -> Option<Entry<'_>> {
         self.buffer.entry(self.buffer.slots.get(self.at)?)
     }
 
-    #[inline(always)]
     pub fn advance(&mut self) -> Result<()> {
         self.at += 1;
         if self.at < self.buffer.slots.len() { Ok(()) } else { self.refill(None) }
@@ -173,39 +165,32 @@ pub(crate) struct MergingCursor<S> {
 }
 
 impl<S: Source> MergingCursor<S> {
-    /// More cursors may be added until [`Self::start`].
-    pub fn new(cursors: Vec<Cursor<S>>, direction: Direction) -> Self {
-        Self { order: Vec::with_capacity(cursors.capacity()), cursors, direction }
-    }
-
-    /// Moves each cursor to its first entry or placeholder.
-    pub fn start(&mut self) -> Result<()> {
-        for cursor in 0..self.cursors.len() {
-            if self.cursors[cursor].key().is_none() {
-                self.cursors[cursor].advance()?;
+    /// Moves each new cursor to its first entry or placeholder.
+    pub fn new(cursors: Vec<Cursor<S>>, direction: Direction) -> Result<Self> {
+        let mut merge = Self { order: Vec::with_capacity(cursors.len()), cursors, direction };
+        for cursor in 0..merge.cursors.len() {
+            if merge.cursors[cursor].key().is_none() {
+                merge.cursors[cursor].advance()?;
             }
-            if let Some(node) = self.node(cursor) {
-                let at = self.order.partition_point(|&other| self.precedes(other, node));
-                self.order.insert(at, node);
+            if let Some(node) = merge.node(cursor) {
+                let at = merge.order.partition_point(|&other| merge.precedes(other, node));
+                merge.order.insert(at, node);
             }
         }
-        Ok(())
+        Ok(merge)
     }
 
     /// The cursor whose entry or placeholder comes first, or `None` at the end.
-    #[inline(always)]
     pub fn first(&self) -> Option<&Cursor<S>> {
         self.order.first().map(|node| &self.cursors[node.cursor])
     }
 
     /// Moves past the first entry or placeholder.
-    #[inline(always)]
     pub fn advance(&mut self) -> Result<()> {
         self.advance_at(0)
     }
 
     /// An abbreviated key that is below this comes before `bound`, and before every cursor but the first.
-    #[inline(always)]
     pub fn limit(&self, bound: Option<&[u8]>) -> u64 {
         let second = self.order.get(1).map_or(u64::MAX, |second| second.abbreviated);
         bound.map_or(second, |bound| second.min(abbreviate_for(bound, self.direction)))
@@ -257,7 +242,9 @@ impl<S: Source> MergingCursor<S> {
             self.order.remove(at);
             return;
         };
-        while let Some(&next) = self.order.get(at + 1).filter(|&&next| self.precedes(next, node)) {
+        while let Some(&next) = self.order.get(at + 1)
+            && self.precedes(next, node)
+        {
             if at >= MAX_STEPS {
                 return self.reorder_far(at, node);
             }
@@ -276,10 +263,8 @@ impl<S: Source> MergingCursor<S> {
 
     #[inline(always)]
     fn node(&self, cursor: usize) -> Option<Node> {
-        Some(Node {
-            abbreviated: abbreviate_for(self.cursors[cursor].key()?, self.direction),
-            cursor,
-        })
+        let abbreviated = abbreviate_for(self.cursors[cursor].key()?, self.direction);
+        Some(Node { abbreviated, cursor })
     }
 
     #[inline(always)]

@@ -132,7 +132,6 @@ impl Error {
         Self::Corruption { path: path.into(), offset, reason: reason.into() }
     }
 
-    #[inline]
     pub(crate) fn check_size(what: &'static str, bytes: usize, limit: usize) -> Result<()> {
         if bytes > limit {
             return Err(Self::TooLarge { what, bytes: bytes as u64, limit: limit as u64 });

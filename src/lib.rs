@@ -73,9 +73,7 @@ pub use bytes::Bytes;
 pub use env::ReadMode;
 pub use error::{Error, Result};
 pub use filter::policy::{FilterEstimate, FilterKind, FilterPolicy, PrefixRule};
-pub use format::compression::Compression;
-pub use format::entry::HiddenBy;
-pub use format::{MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use format::{Compression, HiddenBy, MAX_BATCH_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 pub use options::{Compaction, Durability, KeyspaceOptions, Options};
 pub use read::{Outcome, RangeEstimate, RunScan, ScanOutcome};
 pub use stats::{

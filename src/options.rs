@@ -6,8 +6,7 @@ use crate::blob::MIN_BLOB_BYTES;
 use crate::env::{Clock, IS_BARE_WASM, ReadMode};
 use crate::error::{Error, Result};
 use crate::filter::FilterPolicy;
-use crate::format::codec::Reader;
-use crate::format::compression::Compression;
+use crate::format::{Compression, Reader};
 
 /// A memtable finds its entries by 32-bit offsets.
 const MEMTABLE_BYTES: std::ops::RangeInclusive<usize> = 1..=2 << 30;

@@ -7,8 +7,7 @@
 use std::collections::BinaryHeap;
 use std::sync::{Arc, OnceLock};
 
-use crate::format::entry::Sequence;
-use crate::format::key::{self, Bounds, abbreviate, common_prefix_len};
+use crate::format::{Bounds, Sequence, abbreviate, common_prefix_len, count_before};
 
 /// A set is merged with the next newer one unless it has at least this many times as many
 /// tombstones. That keeps the sets few.
@@ -54,7 +53,6 @@ impl RangeTombstones {
         }
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -70,13 +68,11 @@ impl RangeTombstones {
     }
 
     /// The newest tombstone that covers `key` and is no newer than `sequence`.
-    #[inline]
     pub fn covering(&self, key: &[u8], sequence: Sequence) -> Option<&Arc<RangeTombstone>> {
         self.0.iter().rev().find_map(|set| set.covering(key, sequence))
     }
 
     /// The sequence of the tombstone that [`Self::covering`] finds, or 0 if there is none.
-    #[inline]
     pub fn deleted_at(&self, key: &[u8], sequence: Sequence) -> Sequence {
         self.covering(key, sequence).map_or(0, |tombstone| tombstone.sequence)
     }
@@ -177,7 +173,7 @@ impl TombstoneSet {
         let Some(rest) = key.strip_prefix(&start(0)[..self.shared_len]) else {
             return if key < start(0) { 0 } else { self.fragments.len() };
         };
-        key::count_before(&self.abbreviated, abbreviate(rest), |at| start(at) <= key)
+        count_before(&self.abbreviated, abbreviate(rest), |at| start(at) <= key)
     }
 
     /// Whether any tombstone covers any key from `first` to `last`.

@@ -12,8 +12,7 @@
 
 use crate::blob::blob_bytes;
 use crate::filter::remix;
-use crate::format::codec::{Reader, put_slice, put_varint};
-use crate::format::entry::{Entry, Sequence, Time};
+use crate::format::{Entry, Reader, Sequence, Time, put_slice, put_varint};
 
 /// With this many samples, a share of garbage is known to within about three percentage points.
 const MAX_SAMPLES: usize = 256;

@@ -7,13 +7,11 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 
 use super::Db;
-use super::transaction::ScanRecorder;
 use crate::counters::Counter;
 use crate::error::{Error, Result};
-use crate::format::entry::{BlobHandle, Entry};
-use crate::format::key::Direction::{self, Backward, Forward};
-use crate::format::key::{Bounds, successor};
-use crate::read::Scan;
+use crate::format::Direction::{self, Backward, Forward};
+use crate::format::{BlobHandle, Bounds, Entry, successor};
+use crate::read::{Scan, ScanRecorder};
 use crate::stats::ScanExplanation;
 
 /// Keys and values in order, from either end, as they were when the iterator was made. It ends
@@ -61,7 +59,7 @@ impl Iter {
             Ok(scan) => scan.advance(direction).inspect_err(|_| self.scan = Err(None))?,
             Err(error) => return error.take().map_or(Ok(false), Err),
         };
-        if let Some(recorder) = &self.recorder {
+        if let Some(recorder) = &mut self.recorder {
             recorder.reach(has_key.then(|| entry(&self.scan, direction).key), direction);
         }
         Ok(has_key)
@@ -97,9 +95,7 @@ impl Iter {
 
     #[inline(always)]
     fn lend(&mut self, direction: Direction) -> Result<Option<(&[u8], &[u8])>> {
-        if !self.advance(direction)? {
-            return Ok(None);
-        }
+        let true = self.advance(direction)? else { return Ok(None) };
         if let Some(handle) = entry(&self.scan, direction).value.blob() {
             self.blob = self.read_blob(handle)?;
         }
@@ -107,21 +103,20 @@ impl Iter {
         Ok(Some((key, value.inline().unwrap_or(&self.blob))))
     }
 
-    #[inline(always)]
     fn next_key(&mut self, direction: Direction) -> Result<Option<Bytes>> {
-        Ok(self
-            .advance(direction)?
-            .then(|| copy(entry(&self.scan, direction).key, &mut self.shared)))
+        let has_key = self.advance(direction)?;
+        Ok(has_key.then(|| copy(entry(&self.scan, direction).key, &mut self.shared)))
     }
 
     #[inline(always)]
     fn next_pair(&mut self, direction: Direction) -> Result<Option<(Bytes, Bytes)>> {
-        let Some(key) = self.next_key(direction)? else { return Ok(None) };
-        let value = entry(&self.scan, direction).value;
-        let Some(handle) = value.blob() else {
-            return Ok(Some((key, copy(value.inline().unwrap_or_default(), &mut self.shared))));
-        };
-        Ok(Some((key, self.read_blob(handle)?)))
+        let true = self.advance(direction)? else { return Ok(None) };
+        let Entry { key, value, .. } = entry(&self.scan, direction);
+        let key = copy(key, &mut self.shared);
+        Ok(Some(match value.blob() {
+            Some(handle) => (key, self.read_blob(handle)?),
+            None => (key, copy(value.inline().unwrap_or_default(), &mut self.shared)),
+        }))
     }
 
     /// Only the keys. No blob file is read.
@@ -261,7 +256,6 @@ impl Keys {
 impl Iterator for Keys {
     type Item = Result<Bytes>;
 
-    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         self.0.next_key(Forward).transpose()
     }
@@ -272,7 +266,6 @@ impl Iterator for Keys {
 }
 
 impl DoubleEndedIterator for Keys {
-    #[inline]
     fn next_back(&mut self) -> Option<Self::Item> {
         self.0.next_key(Backward).transpose()
     }

@@ -6,13 +6,12 @@ use std::time::SystemTime;
 
 use arc_swap::Guard;
 use bytes::Bytes;
-use sealed::{Inside, Sealed};
+use sealed::Sealed;
 
 use super::{Db, Iter, Transaction, TransactionOn, TransactionView};
 use crate::error::Result;
-use crate::format::entry::{ReadPoint, Time, Value, system_time_of};
-use crate::format::key::{Bounds, successor};
-use crate::read::{self, Lookup, RangeEstimate, Scan, ScanInput, SuperVersion};
+use crate::format::{Bounds, ReadPoint, Time, Value, successor, system_time_of};
+use crate::read::{self, Lookup, RangeEstimate, Scan, ScanInput, ScanRecorder, SuperVersion};
 use crate::stats::{self, Explanation};
 use crate::table::OwnedValue;
 
@@ -127,7 +126,7 @@ impl Db {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn range(&self, range: impl KeyRange) -> Iter {
-        self.reader().scan(range.bounds(Inside))
+        self.reader().scan(range.bounds())
     }
 
     /// The keys that start with `prefix`, with their values. With a prefix rule in the
@@ -163,10 +162,9 @@ impl Db {
     /// ```
     pub fn estimate(&self, range: impl KeyRange) -> Result<RangeEstimate> {
         let (view, _) = self.reader().view()?;
-        Ok(view.estimate(&range.bounds(Inside)))
+        Ok(view.estimate(&range.bounds()))
     }
 
-    #[inline]
     fn reader(&self) -> Reader<'_> {
         Reader { db: self, snapshot: None, transaction: None }
     }
@@ -202,7 +200,7 @@ macro_rules! read_calls {
 
             /// As [`Db::range`].
             pub fn range(&self, range: impl KeyRange) -> Iter {
-                self.reader().scan(range.bounds(Inside))
+                self.reader().scan(range.bounds())
             }
 
             /// As [`Db::prefix`].
@@ -279,7 +277,7 @@ impl Reader<'_> {
             let (range, use_filters) = (range.clone(), db.use_filters);
             Scan::new(ScanInput { view, point, own, range, use_filters })
         });
-        let recorder = transaction.map(|transaction| transaction.record_scan(db, range.clone()));
+        let recorder = transaction.map(|tx| ScanRecorder::new(tx.read_set(db), range.clone()));
         Iter::new(db.clone(), scan, range, recorder)
     }
 }
@@ -343,14 +341,12 @@ impl Snapshot {
     }
 
     /// The read point, if `db` is of the store that the snapshot was taken of.
-    #[inline]
     pub(super) fn point_for(&self, db: &Db) -> Result<ReadPoint> {
         let taken_of = &self.registration.db.own_keyspace().reference;
         taken_of.check_same_store(&db.own_keyspace().reference)?;
         Ok(self.point)
     }
 
-    #[inline]
     pub(super) fn reader(&self) -> Reader<'_> {
         Reader { db: &self.db, snapshot: Some(self), transaction: None }
     }
@@ -365,11 +361,9 @@ pub trait KeyRange: Sealed {}
 impl<R: Sealed> KeyRange for R {}
 
 pub(super) mod sealed {
-    /// No other crate can name or make this, so none can call `bounds`.
-    pub struct Inside;
 
     pub trait Sealed {
-        fn bounds(&self, _: Inside) -> crate::format::key::Bounds;
+        fn bounds(&self) -> super::Bounds;
     }
 }
 
@@ -390,7 +384,7 @@ fn bounds_of<K: AsRef<[u8]>>(range: &impl RangeBounds<K>) -> Bounds {
 macro_rules! key_ranges {
     ($($range:ty),*) => {$(
         impl<K: AsRef<[u8]>> Sealed for $range {
-            fn bounds(&self, _: Inside) -> Bounds {
+            fn bounds(&self) -> Bounds {
                 bounds_of::<K>(self)
             }
         }
@@ -401,7 +395,7 @@ key_ranges!(ops::Range<K>, ops::RangeInclusive<K>, ops::RangeFrom<K>, ops::Range
 key_ranges!(ops::RangeToInclusive<K>, (Bound<K>, Bound<K>));
 
 impl Sealed for ops::RangeFull {
-    fn bounds(&self, _: Inside) -> Bounds {
+    fn bounds(&self) -> Bounds {
         Bounds::default()
     }
 }

@@ -5,13 +5,12 @@
 //! have run all at once at that point, so commits fall in a serial order.
 
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLockWriteGuard};
+use parking_lot::Mutex;
 
 use super::read::Reader;
 use super::write::BatchSize;
@@ -20,11 +19,8 @@ use crate::counters::Counter;
 use crate::env::Stopwatch;
 use crate::error::{Error, Result};
 use crate::filter::key_hash;
-use crate::format::entry::{Entry, Sequence, Value};
-use crate::format::key::{Bounds, Direction, is_less, successor};
-use crate::format::op::Op;
-use crate::memtable::Memtable;
-use crate::read::{OWN_SEQUENCES, OwnWrites, SuperVersion};
+use crate::format::{Bounds, Entry, Op, Sequence, Value};
+use crate::read::{OwnWrites, ReadSet};
 use crate::store::{KeyspaceRef, RecordBuilder, Store};
 
 const MAX_ATTEMPTS: u32 = 100;
@@ -114,7 +110,7 @@ impl Db {
         let mut last_attempt = Duration::ZERO;
         for attempt in 1..=MAX_ATTEMPTS {
             let is_exclusive = EXCLUSIVE_ATTEMPTS.contains(&attempt);
-            let _exclusive = is_exclusive.then(|| Exclusive::new(self.store(), last_attempt));
+            let _exclusive = is_exclusive.then(|| hold_back_commits(self.store(), last_attempt));
             let stopwatch = (attempt > 1).then(Stopwatch::start);
             let mut tx = self.begin();
             let result = body(&mut tx)?;
@@ -247,11 +243,7 @@ impl Transaction {
         None
     }
 
-    pub(super) fn record_scan(&self, db: &Db, range: Arc<Bounds>) -> ScanRecorder {
-        ScanRecorder::new(self.read_set(db), range)
-    }
-
-    fn read_set(&self, db: &Db) -> Arc<Mutex<ReadSet>> {
+    pub(super) fn read_set(&self, db: &Db) -> Arc<Mutex<ReadSet>> {
         let mut all = self.reads.lock();
         match all.iter().find(|(other, _)| Arc::ptr_eq(other.own_keyspace(), db.own_keyspace())) {
             Some((_, reads)) => reads.clone(),
@@ -276,9 +268,7 @@ impl Transaction {
         let db = db.unwrap_or(&self.snapshot.db);
         let at = self.writes_index(db).unwrap_or(self.writes.len());
         if at == self.writes.len() {
-            let (memtable, dead_ranges) = (Arc::new(Memtable::new(0)), Arc::default());
-            let own = OwnWrites { memtable, last_sequence: OWN_SEQUENCES, dead_ranges };
-            self.writes.push((db.own_keyspace().reference.clone(), own));
+            self.writes.push((db.own_keyspace().reference.clone(), OwnWrites::new()));
         }
         let own = &mut self.writes[at].1;
         own.last_sequence += 1;
@@ -325,123 +315,17 @@ fn max_wait(store: &Store) -> Duration {
     BASE_COMMIT_TIMEOUT + Duration::from_nanos(store.commit_patience.load(Relaxed))
 }
 
-/// Holds back other threads' commits while it lives.
-struct Exclusive<'a> {
-    _guard: RwLockWriteGuard<'a, ()>,
-}
-
-impl<'a> Exclusive<'a> {
-    fn new(store: &'a Store, last_attempt: Duration) -> Option<Self> {
-        if IS_EXCLUSIVE.get() {
-            return None;
-        }
-        let _guard = store.commit_lock.try_write_for(max_wait(store))?;
-        store.commit_patience.store(2 * last_attempt.as_nanos() as u64, Relaxed);
-        IS_EXCLUSIVE.set(true);
-        Some(Self { _guard })
-    }
-}
-
-impl Drop for Exclusive<'_> {
-    fn drop(&mut self) {
-        IS_EXCLUSIVE.set(false);
-    }
+/// Holds back other threads' commits until the result is dropped.
+fn hold_back_commits(store: &Store, last_attempt: Duration) -> Option<impl Sized> {
+    let lock =
+        (!IS_EXCLUSIVE.get()).then(|| store.commit_lock.try_write_for(max_wait(store)))??;
+    store.commit_patience.store(2 * last_attempt.as_nanos() as u64, Relaxed);
+    IS_EXCLUSIVE.set(true);
+    Some(scopeguard::guard(lock, |_| IS_EXCLUSIVE.set(false)))
 }
 
 impl fmt::Debug for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transaction").field("writes", &self.size.len).finish_non_exhaustive()
-    }
-}
-
-/// What a transaction has read from one keyspace.
-#[derive(Default)]
-struct ReadSet {
-    keys: HashSet<Box<[u8]>>,
-    /// The key ranges that ended scans have read, in order. No two of them touch.
-    ranges: Vec<Bounds>,
-    /// The scans that have not been merged into `ranges`.
-    scans: Vec<Arc<Mutex<Progress>>>,
-}
-
-/// How far a scan has gone.
-struct Progress {
-    range: Arc<Bounds>,
-    /// The last key that the scan's front has returned, and the last that its back has.
-    last_keys: [Option<Vec<u8>>; 2],
-    is_complete: bool,
-}
-
-/// An iterator's link to its transaction, which may commit while the iterator lives.
-pub(super) struct ScanRecorder {
-    reads: Arc<Mutex<ReadSet>>,
-    progress: Arc<Mutex<Progress>>,
-}
-
-impl ScanRecorder {
-    fn new(reads: Arc<Mutex<ReadSet>>, range: Arc<Bounds>) -> Self {
-        let progress = Progress { range, last_keys: [None, None], is_complete: false };
-        let progress = Arc::new(Mutex::new(progress));
-        reads.lock().add_scan(progress.clone());
-        Self { reads, progress }
-    }
-
-    pub fn restart(&mut self, range: Arc<Bounds>) {
-        *self = Self::new(self.reads.clone(), range);
-    }
-
-    /// Records that one end of the scan has come to `key`, or with `None` that no key is left.
-    #[inline]
-    pub fn reach(&self, key: Option<&[u8]>, direction: Direction) {
-        let progress = &mut *self.progress.lock();
-        let Some(key) = key else { return progress.is_complete = true };
-        key.clone_into(progress.last_keys[direction as usize].get_or_insert_default());
-    }
-}
-
-impl ReadSet {
-    fn add_scan(&mut self, scan: Arc<Mutex<Progress>>) {
-        if self.scans.len() == self.scans.capacity() {
-            self.merge_scans(|scan| Arc::strong_count(scan) == 1);
-            // Room for this many more scans keeps the merges' total time linear.
-            self.scans.reserve(self.scans.len() + self.ranges.len() + 16);
-        }
-        self.scans.push(scan);
-    }
-
-    fn merge_scans(&mut self, has_ended: impl Fn(&Arc<Mutex<Progress>>) -> bool) {
-        for scan in self.scans.extract_if(.., |scan| has_ended(scan)) {
-            let Progress { range, last_keys: [front, back], is_complete } = &mut *scan.lock();
-            let (start, end) = (|| range.start.clone(), || range.end.clone());
-            if *is_complete && !range.is_empty() {
-                self.ranges.push(Bounds::clone(range));
-            }
-            let front = front.as_deref().map(successor);
-            self.ranges.extend(front.map(|after| Bounds { start: start(), end: Some(after) }));
-            self.ranges.extend(back.take().map(|last| Bounds { start: last, end: end() }));
-        }
-        self.ranges.sort_by(|a, b| a.start.iter().cmp(&b.start));
-        self.ranges.dedup_by(|next, merged| {
-            let touches = merged.end.as_ref().is_none_or(|end| !is_less(end, &next.start));
-            if touches {
-                merged.end = merged.end.take().zip(next.end.take()).map(|(a, b)| a.max(b));
-            }
-            touches
-        });
-    }
-
-    /// Whether any write after `sequence` has touched what was read. The caller holds the write lock.
-    fn has_changed(&mut self, view: &SuperVersion, sequence: Sequence) -> Result<bool> {
-        self.merge_scans(|_| true);
-        let tombstones = view.range_tombstones();
-        for deleted in tombstones.iter().rev().take_while(|newer| newer.sequence > sequence) {
-            let at = self.ranges.partition_point(|range| range.ends_before(&deleted.range.start));
-            if self.ranges.get(at).is_some_and(|range| range.overlaps(&deleted.range)) {
-                return Ok(true);
-            }
-        }
-        let keys = self.keys.iter().map(|key| view.has_key_changed(key, sequence));
-        let ranges = self.ranges.iter().map(|range| view.has_newer_entry(range, sequence));
-        keys.chain(ranges).find(|changed| !matches!(changed, Ok(false))).unwrap_or(Ok(false))
     }
 }

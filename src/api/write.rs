@@ -4,13 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::read::sealed::Inside;
 use super::{Db, KeyRange, Transaction, TransactionOn};
 use crate::error::{Error, Result};
-use crate::format::MAX_BATCH_BYTES;
-use crate::format::entry::{ReadPoint, Sequence, Value, time_of};
-use crate::format::key::Bounds;
-use crate::format::op::{Op, Ops};
+use crate::format::{Bounds, MAX_BATCH_BYTES, Op, Ops, ReadPoint, Sequence, Value, time_of};
 use crate::memtable::Memtable;
 use crate::read::{Lookup, get};
 use crate::store::{KeyspaceRef, RecordBuilder};
@@ -280,7 +276,6 @@ impl WriteBatch {
         self.add_to(None, op);
     }
 
-    #[inline]
     fn add_to(&mut self, keyspace: Option<&Arc<KeyspaceRef>>, op: Op) {
         if !self.size.add(op) {
             return self.groups.clear();
@@ -321,7 +316,6 @@ pub(super) struct BatchSize {
 
 impl BatchSize {
     /// Counts an op. Returns false if a limit has been passed, by this op or an earlier one.
-    #[inline]
     pub fn add(&mut self, op: Op) -> bool {
         self.len += 1;
         self.bytes = self.bytes.saturating_add(op.encoded_len());
@@ -331,7 +325,6 @@ impl BatchSize {
     }
 
     /// The most memory that the ops take in a memtable, or the error for the limit that they passed.
-    #[inline]
     pub fn checked_cost(&self) -> Result<usize> {
         match self.too_large {
             Some((what, bytes, limit)) => Error::check_size(what, bytes, limit).map(|()| 0),
@@ -367,7 +360,7 @@ macro_rules! write_calls {
 
             /// Adds a [`Db::delete_range`].
             pub fn delete_range(&mut self, range: impl KeyRange) {
-                self.delete_bounds(&range.bounds(Inside));
+                self.delete_bounds(&range.bounds());
             }
 
             /// Adds a [`Db::delete_prefix`].

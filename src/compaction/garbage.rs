@@ -10,11 +10,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::job::stripe_of;
-use super::{Job, Reason};
+use super::{Job, Reason, stripe_of};
 use crate::error::Result;
 use crate::filter::key_hash;
-use crate::format::entry::{ReadPoint, Sequence, Time};
+use crate::format::{ReadPoint, Sequence, Time};
 use crate::options::Compaction;
 use crate::read::SuperVersion;
 use crate::samples::{self, CheckedSamples, Sample, Sampler};
@@ -82,7 +81,7 @@ impl Score {
 /// Scores the ways to free space in a store, as its keyspaces are added one by one.
 pub(crate) struct GarbageSurvey<'a> {
     /// The [`ReadPoint`] of each live snapshot, oldest first, and then that of the present. Each
-    /// ends a snapshot stripe: see `CompactionIterator` in `job.rs`.
+    /// ends a snapshot stripe: see `CompactionIterator` in `mod.rs`.
     stripes: &'a [ReadPoint],
     is_idle: bool,
     min_score: f64,

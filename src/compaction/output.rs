@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::blob::{BlobFile, BlobWriter, MIN_BLOB_BYTES, large_value};
 use crate::env::{FileGuard, FileName};
 use crate::error::Result;
-use crate::format::entry::{Entry, Sequence, Value};
+use crate::format::{Entry, Sequence, Value};
 use crate::table::{LiveTable, Properties, Table, TableBuilder};
 use crate::version::Version;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Job, Reason};
-use crate::format::key::Bounds;
+use crate::format::Bounds;
 use crate::options::Compaction;
 use crate::table::LiveTable;
 use crate::version::Run;

@@ -7,7 +7,7 @@ use rand::prelude::*;
 use super::{Job, MAX_RUNS, Output, Picker};
 use crate::env::sim::{Image, SimDisk};
 use crate::env::{Folder, ReadMode};
-use crate::format::entry::{Entry, Sequence, Value};
+use crate::format::{Entry, Sequence, Value};
 use crate::options::Compaction::{self, Leveled, Off, Tiered};
 use crate::options::Settings;
 use crate::table::{LiveTable, TableContext};

@@ -80,14 +80,12 @@ impl FileReader {
     }
 
     /// Reads exactly `len` bytes, in place if the file is mapped.
-    #[inline]
     pub fn read_at(&self, offset: u64, len: u64) -> Result<Cow<'_, [u8]>> {
         self.read_within(self.len, offset, len)
     }
 
     /// As [`Self::read_at`], for a file that has grown to `file_len` since it was opened. The range is
     /// checked first, so that a damaged length can't cause a huge allocation.
-    #[inline]
     pub fn read_within(&self, file_len: u64, offset: u64, len: u64) -> Result<Cow<'_, [u8]>> {
         let cut_short = || self.damaged(offset, "the file ends too soon");
         let is_inside = offset.checked_add(len).is_some_and(|end| end <= file_len);

@@ -51,7 +51,7 @@ pub enum ReadMode {
     /// table cut short by another program, ends the process with `SIGBUS`.
     #[default]
     Mmap,
-    /// Each block is one system call, and a device error is an [`Error::Io`](crate::Error::Io).
+    /// Each block is one system call, and a device error is an [`Error::Io`].
     Pread,
 }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::format::entry::{Time, time_of};
+use crate::format::{Time, time_of};
 
 /// WebAssembly outside WASI has neither a clock nor threads.
 pub(crate) const IS_BARE_WASM: bool = cfg!(all(target_family = "wasm", target_os = "unknown"));
@@ -96,7 +96,6 @@ impl Timer {
     pub const PERIOD: Duration = Duration::from_secs(1);
 
     /// Takes no lock, and costs one load if the timer is armed already.
-    #[inline]
     pub fn arm(&self) {
         if !self.is_armed.load(SeqCst) && !self.is_armed.swap(true, SeqCst) {
             self.thread.get().inspect(|thread| thread.unpark());

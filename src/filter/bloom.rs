@@ -49,7 +49,6 @@ impl LineBloom {
         is_valid.then(|| Self { lines: lines.iter().copied().map(decode_line).collect(), probes })
     }
 
-    #[inline]
     pub fn shape(&self) -> Shape {
         Shape { lines: self.lines.len() as u64, probes: self.probes }
     }
@@ -76,7 +75,6 @@ impl LineBloom {
         prefetch_lines::<1, _>(std::slice::from_ref(self.line(hash)));
     }
 
-    #[inline]
     fn line(&self, hash: u64) -> &Line {
         &self.lines[reduce(hash, self.lines.len() as u64) as usize]
     }

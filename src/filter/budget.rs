@@ -87,7 +87,6 @@ impl Traffic {
         Self { misses: 0.into(), since: sampler.0.load(Relaxed).into() }
     }
 
-    #[inline]
     pub fn count_miss(&self) {
         self.misses.fetch_add(1, Relaxed);
     }

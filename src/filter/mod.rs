@@ -23,8 +23,7 @@ pub use scalable::ScalableBloomFilter;
 pub use textbook::BloomFilter;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::format::codec::{Reader, put_slice};
-use crate::format::key::Bounds;
+use crate::format::{Bounds, Reader, put_slice};
 
 /// The one key hash. Filters on disk are built from it, so it is part of the format.
 #[inline]
@@ -45,7 +44,6 @@ pub(crate) fn reduce(hash: u64, len: u64) -> u64 {
 }
 
 /// Derives another well-mixed word from a hash. Each odd `salt` gives a different one.
-#[inline]
 pub(crate) fn remix(hash: u64, salt: u64) -> u64 {
     let product = u128::from(hash ^ salt.rotate_left(32)) * u128::from(salt);
     product as u64 ^ (product >> 64) as u64
@@ -170,7 +168,6 @@ impl Window {
     }
 
     /// Whether the table may have a key in `range`. Every key in `range` must start with `prefix`.
-    #[inline]
     pub fn overlaps(&self, range: &Bounds, prefix: &[u8]) -> bool {
         let end = range.end.as_deref().and_then(|end| end.strip_prefix(prefix));
         range.start[prefix.len()..] <= self.greatest[..]

@@ -8,8 +8,7 @@ use bytes::BufMut;
 use super::budget::{self, Claim};
 use super::{bloom, ribbon};
 use crate::error::{Error, Result};
-use crate::format::codec::{Reader, put_varint};
-use crate::format::{BITS_PER_KEY, MAX_KEY_BYTES};
+use crate::format::{BITS_PER_KEY, MAX_KEY_BYTES, Reader, put_varint};
 
 /// The filter that new tables get. The default is `bloom(10.0)`.
 ///
@@ -295,7 +294,6 @@ pub enum PrefixRule {
 impl PrefixRule {
     /// The prefix of `key`, if it has one. Every key that starts with `key` then has the same
     /// prefix, which is why a scan can trust the filter.
-    #[inline]
     pub(crate) fn of(self, key: &[u8]) -> Option<&[u8]> {
         match self {
             Self::Len(len) => key.get(..len),

@@ -19,7 +19,7 @@ use bytes::BufMut;
 
 use super::{reduce, remix};
 use crate::cpu::prefetch;
-use crate::format::codec::Reader;
+use crate::format::Reader;
 
 /// Enough for one false positive in a million.
 pub(crate) const STORED_PLANES: usize = 20;
@@ -46,7 +46,6 @@ struct Equation {
 }
 
 impl Equation {
-    #[inline]
     fn new(hash: u64, seed: u32, words_per_plane: usize) -> Self {
         let hash = hash.wrapping_mul(u64::from(seed).wrapping_mul(0x3c6e_f372_fe94_f82a) | 1);
         let (low, high) = (remix(hash, 0x9e37_79b9_7f4a_7c15), remix(hash, 0xbb67_ae85_84ca_a73b));
@@ -117,7 +116,6 @@ impl Ribbon {
         Some(Self { words: words.into(), words_per_plane, seed, planes: planes as u8 })
     }
 
-    #[inline]
     pub fn may_contain(&self, hash: u64) -> bool {
         let equation = Equation::new(hash, self.seed, self.words_per_plane);
         let shift = equation.start % WINDOW_BITS;
@@ -137,7 +135,6 @@ impl Ribbon {
         differences == 0
     }
 
-    #[inline]
     pub fn prefetch(&self, hash: u64) {
         let (low, high) = self.words_at(Equation::new(hash, self.seed, self.words_per_plane).start);
         prefetch(&low[..1]);
@@ -146,14 +143,12 @@ impl Ribbon {
 
     /// Returns the word of each plane that holds the first bit of the window at `start`, and the
     /// word of each plane that holds the window's last bit.
-    #[inline]
     fn words_at(&self, start: usize) -> (&[u128], &[u128]) {
         let planes = self.planes();
         let words = |bit: usize| &self.words[bit / WINDOW_BITS * planes..][..planes];
         (words(start), words(start + WINDOW_BITS - 1))
     }
 
-    #[inline]
     pub fn planes(&self) -> usize {
         self.planes.into()
     }
@@ -168,7 +163,6 @@ pub(crate) fn rate(planes: usize) -> f64 {
     0.5f64.powi(planes as i32)
 }
 
-#[inline]
 fn parity(bits: u128) -> u32 {
     (bits as u64 ^ (bits >> 64) as u64).count_ones() & 1
 }

@@ -11,7 +11,7 @@
 use super::key_hash;
 use super::textbook::{self, BloomFilter};
 use crate::error::Result;
-use crate::format::header::FileHeader;
+use crate::format::FileHeader;
 
 const HEADER: FileHeader = FileHeader { magic: b"SKIPSCAL", version: 1 };
 /// A layer's capacity over that of the layer before.

@@ -2,14 +2,13 @@
 
 use rand::prelude::*;
 
-use super::FilterBuilder;
 use super::bloom::{LineBloom, Shape};
 use super::budget::{self, Claim, SampledLookups, Traffic};
 use super::policy::{FilterPolicy, PrefixRule};
 use super::ribbon::{self, Ribbon, STORED_PLANES};
 use super::simd::{self, Line};
-use super::{key_hash, prefix_hash};
-use crate::format::codec::Reader;
+use super::{FilterBuilder, key_hash, prefix_hash};
+use crate::format::Reader;
 
 fn random_hashes(rng: &mut StdRng, count: usize) -> Vec<u64> {
     (0..count).map(|_| rng.random()).collect()

@@ -22,8 +22,9 @@ use bytes::BufMut;
 
 use super::{key_hash, reduce};
 use crate::error::{Error, Result};
-use crate::format::codec::{self, CRC_BYTES, Reader};
-use crate::format::header::{FileHeader, HEADER_BYTES};
+use crate::format::{
+    CRC_BYTES, FileHeader, HEADER_BYTES, Reader, put_checksum, put_varint, strip_checksum,
+};
 
 const HEADER: FileHeader = FileHeader { magic: b"SKIPBLOM", version: 1 };
 /// Steele and Vigna's multiplier for a 64-bit multiplicative congruential generator.
@@ -437,20 +438,20 @@ pub(super) fn encode(header: FileHeader, fields: &[u8], layers: &[BloomFilter]) 
     for layer in layers {
         out.put_f64_le(layer.rate);
         out.put_u8(layer.hashes as u8);
-        codec::put_varint(&mut out, layer.bits);
+        put_varint(&mut out, layer.bits);
         out.reserve_exact(size_of_val(&*layer.words) + CRC_BYTES);
         let end = out.len() + layer.bits.div_ceil(8) as usize;
         layer.load_words().for_each(|word| out.put_u64_le(word));
         out.truncate(end);
     }
-    codec::put_checksum(&mut out, HEADER_BYTES);
+    put_checksum(&mut out, HEADER_BYTES);
     out
 }
 
 /// Checks the header and the checksum, and returns what lies between them.
 pub(super) fn checked_body(bytes: &[u8], header: FileHeader) -> Result<Reader<'_>> {
     header.check(bytes, Path::new(""), 0)?;
-    let body = codec::strip_checksum(&bytes[HEADER_BYTES..]);
+    let body = strip_checksum(&bytes[HEADER_BYTES..]);
     body.map(Reader).ok_or_else(|| damaged("the filter's checksum does not match"))
 }
 

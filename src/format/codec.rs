@@ -1,13 +1,20 @@
-//! Numbers, byte strings and checksums as they are stored. All integers are little-endian.
+//! Numbers, byte strings, checksums and file headers as they are stored. All integers are little-endian.
 //!
 //! ```text
 //! varint        7 bits a byte, lowest first; the top bit says that more follow
 //! slice         length varint | bytes
 //! checksummed   bytes | CRC32 of them, u32
+//! file header   checksummed(magic number, 8 bytes | format version u32)
 //! ```
+//!
+//! A file header has a checksum of its own, so that a flipped bit is not taken for a newer version.
+
+use std::path::Path;
 
 use byteorder::{ByteOrder, LittleEndian};
 use bytes::BufMut;
+
+use crate::error::{Error, Result};
 
 pub(crate) const CRC_BYTES: usize = 4;
 const MAX_VARINT_BYTES: usize = 10;
@@ -21,7 +28,6 @@ pub(crate) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     out.push(value as u8);
 }
 
-#[inline]
 pub(crate) fn varint_len(value: u64) -> usize {
     (value | 1).ilog2() as usize / 7 + 1
 }
@@ -50,17 +56,14 @@ pub(crate) fn strip_checksum(checksummed: &[u8]) -> Option<&[u8]> {
 pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    #[inline]
     pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)
     }
 
-    #[inline]
     pub fn u8(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
     }
@@ -106,6 +109,42 @@ impl<'a> Reader<'a> {
     }
 }
 
+pub(crate) const HEADER_BYTES: usize = 16;
+
+/// The header of one kind of file. Each kind has its own format version.
+#[derive(Clone, Copy)]
+pub(crate) struct FileHeader {
+    pub magic: &'static [u8; 8],
+    /// The version that this release writes. It reads all versions from 1 up to this one.
+    pub version: u32,
+}
+
+impl FileHeader {
+    pub fn put(self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.put_slice(self.magic);
+        out.put_u32_le(self.version);
+        put_checksum(out, start);
+    }
+
+    /// Checks the header at the front of `bytes`, and returns its version. Errors name `path` and `offset`.
+    pub fn check(self, bytes: &[u8], path: &Path, offset: u64) -> Result<u32> {
+        let header = bytes.get(..HEADER_BYTES).and_then(strip_checksum).unwrap_or_default();
+        let found = header.strip_prefix(self.magic).map_or(0, LittleEndian::read_u32);
+        let supported = self.version;
+        match found {
+            0 => Err(Error::corruption(path, offset, "wrong magic number or version")),
+            _ if found <= supported => Ok(found),
+            _ => Err(Error::UnsupportedVersion { path: path.into(), found, supported }),
+        }
+    }
+
+    /// The error for an undamaged file that holds a kind of data which only a later release knows.
+    pub fn too_new(self, path: &Path) -> Error {
+        let supported = self.version;
+        Error::UnsupportedVersion { path: path.into(), found: supported + 1, supported }
+    }
+}
 #[cfg(test)]
 mod tests {
     use super::*;

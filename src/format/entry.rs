@@ -48,7 +48,6 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    #[inline]
     pub fn from_byte(byte: u8) -> Option<Self> {
         [Self::Tombstone, Self::Inline, Self::InlineExpiring, Self::Blob, Self::BlobExpiring]
             .into_iter()
@@ -108,7 +107,6 @@ impl<'a> Value<'a> {
     }
 
     /// Returns `None` if the kind is unknown, or if the length is wrong for that kind.
-    #[inline]
     pub fn decode(kind: u8, bytes: &'a [u8]) -> Option<Self> {
         let kind = Kind::from_byte(kind)?;
         let is_well_formed = match kind {
@@ -121,7 +119,6 @@ impl<'a> Value<'a> {
         is_well_formed.then_some(Self { kind, bytes })
     }
 
-    #[inline]
     pub fn is_tombstone(self) -> bool {
         self.kind == Kind::Tombstone
     }
@@ -158,7 +155,6 @@ impl<'a> Value<'a> {
     }
 
     /// The length of the user's bytes, wherever they are.
-    #[inline]
     pub fn user_len(self) -> usize {
         self.inline().map_or_else(|| self.blob().map_or(0, |blob| blob.len as usize), <[u8]>::len)
     }
@@ -174,7 +170,6 @@ pub(crate) fn put_pair(out: &mut Vec<u8>, kind: u8, key: &[u8], value: &[u8]) {
     out.extend_from_slice(value);
 }
 
-#[inline]
 pub(crate) fn pair_len(key: &[u8], value: &[u8]) -> usize {
     1 + varint_len(key.len() as u64) + varint_len(value.len() as u64) + key.len() + value.len()
 }
@@ -246,7 +241,6 @@ impl ReadPoint {
     /// The one rule for what a reader sees. `entry` is its key's newest entry at this read point, and
     /// `range_deleted_at` the sequence of the newest range tombstone over that key, or 0. If the entry
     /// is hidden, the key is absent: an older entry never shows through.
-    #[inline]
     pub fn hidden_by(self, entry: Entry, range_deleted_at: Sequence) -> Option<HiddenBy> {
         if range_deleted_at > entry.sequence {
             Some(HiddenBy::RangeDelete)

@@ -76,7 +76,6 @@ pub(crate) enum Direction {
 
 impl Direction {
     /// Takes the next of some ascending `items`: from the front, or going backward from the back.
-    #[inline]
     pub fn next<I: DoubleEndedIterator>(self, items: &mut I) -> Option<I::Item> {
         match self {
             Self::Forward => items.next(),
@@ -85,7 +84,6 @@ impl Direction {
     }
 
     /// Visits ascending `items` in this direction.
-    #[inline]
     pub fn walk<I: DoubleEndedIterator>(self, mut items: I) -> impl Iterator<Item = I::Item> {
         std::iter::from_fn(move || self.next(&mut items))
     }
@@ -138,18 +136,15 @@ impl Bounds {
         end.starts_with(prefix) || end.split_last() == Some((&(prefix[last] + 1), &prefix[..last]))
     }
 
-    #[inline]
     pub(crate) fn starts_after(&self, key: &[u8]) -> bool {
         !self.start.is_empty() && is_less(key, &self.start)
     }
 
-    #[inline]
     pub(crate) fn ends_before(&self, key: &[u8]) -> bool {
         self.end.as_deref().is_some_and(|end| !is_less(key, end))
     }
 
     /// Whether a cursor that is at `key` and moves in `direction` has left this range behind.
-    #[inline]
     pub(crate) fn is_passed_by(&self, key: &[u8], direction: Direction) -> bool {
         match direction {
             Direction::Forward => self.ends_before(key),
@@ -158,7 +153,6 @@ impl Bounds {
     }
 
     /// The bound at which a cursor that moves in `direction` enters this range.
-    #[inline]
     pub(crate) fn near_bound(&self, direction: Direction) -> Option<&[u8]> {
         match direction {
             Direction::Forward => Some(&self.start),

@@ -1,14 +1,19 @@
 //! The pieces that every file is made of, and the size limits that follow from them.
 //! docs/format.md has the whole layout.
 
-pub(crate) mod codec;
-pub(crate) mod compression;
-pub(crate) mod entry;
-pub(crate) mod header;
-pub(crate) mod key;
-pub(crate) mod op;
+mod codec;
+mod compression;
+mod entry;
+mod key;
+mod op;
 
 use std::ops::RangeInclusive;
+
+pub(crate) use codec::*;
+pub use compression::*;
+pub use entry::*;
+pub use key::*;
+pub(crate) use op::*;
 
 /// The longest key: 65,535 bytes.
 pub const MAX_KEY_BYTES: usize = 65_535;

@@ -26,6 +26,7 @@ pub(crate) struct KeyspaceId {
 }
 
 impl KeyspaceId {
+    #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
         put_varint(out, self.id);
         put_slice(out, self.name.as_bytes());
@@ -64,7 +65,6 @@ pub(crate) enum Op<'a> {
 }
 
 impl<'a> Op<'a> {
-    #[inline]
     fn pair(self) -> (u8, &'a [u8], &'a [u8]) {
         match self {
             Self::Put { key, value } => (value.kind as u8, key, value.bytes),
@@ -72,7 +72,6 @@ impl<'a> Op<'a> {
         }
     }
 
-    #[inline]
     pub fn encode(self, out: &mut Vec<u8>) {
         let (kind, a, b) = self.pair();
         put_pair(out, kind, a, b);
@@ -85,7 +84,6 @@ impl<'a> Op<'a> {
     }
 
     /// The name, length and limit of each of the op's two byte strings, as the user gave them.
-    #[inline]
     pub fn sizes(self) -> [(&'static str, usize, usize); 2] {
         match self {
             Self::Put { key, value } => {
@@ -97,7 +95,6 @@ impl<'a> Op<'a> {
         }
     }
 
-    #[inline]
     pub fn check_sizes(self) -> Result<()> {
         let mut sizes = self.sizes().into_iter();
         sizes.try_for_each(|(what, bytes, limit)| Error::check_size(what, bytes, limit))

@@ -5,9 +5,7 @@ use std::path::Path;
 use crate::env::{FileName, FileReader, Folder, LOCK_FILE, ReadMode, real_fs};
 use crate::error::{Error, Result};
 use crate::filter::LineBloom;
-use crate::format::codec::CRC_BYTES;
-use crate::format::header::HEADER_BYTES;
-use crate::format::op::{KeyspaceId, Op, Ops};
+use crate::format::{CRC_BYTES, HEADER_BYTES, KeyspaceId, Op, Ops};
 use crate::options::Settings;
 use crate::table::block::read_entries;
 use crate::table::{Properties, Table, TableContext, footer};
@@ -183,11 +181,11 @@ impl Spans {
     }
 
     fn add_range_tombstones(&mut self, file: &FileReader) -> Result<()> {
-        let contents = tombstone_file::read(file)?;
+        let mut ends = Vec::new();
+        let (keyspace, set, _) = tombstone_file::read(file, |end| ends.push(end))?;
         self.add(HEADER_BYTES as u64, "magic", "the magic number and version of range tombstones");
-        let (end, keyspace) = contents.keyspace;
-        self.add(end, "keyspace", describe_keyspace(&keyspace));
-        for (end, tombstone) in contents.tombstones {
+        self.add(ends[0], "keyspace", describe_keyspace(&keyspace));
+        for (&end, tombstone) in ends[1..].iter().zip(set.tombstones) {
             let range = describe_range(&tombstone.range.start, tombstone.range.end.as_deref());
             self.add(end, "range tombstone", format!("#{} {range}", tombstone.sequence));
         }

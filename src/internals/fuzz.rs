@@ -16,9 +16,7 @@ use crate::filter::{
     BloomFilter, FilterPolicy, LineBloom, RangeFilter, RangeFilterBuilder, Ribbon,
     ScalableBloomFilter, key_hash,
 };
-use crate::format::codec::CRC_BYTES;
-use crate::format::compression::Compression;
-use crate::format::header::HEADER_BYTES;
+use crate::format::{CRC_BYTES, Compression, HEADER_BYTES};
 use crate::inspect::{self, salvage_on};
 use crate::options::{Background, Compaction, Options};
 use crate::table::block::{FRAME_HEADER_BYTES, RestartArray, unpack};
@@ -98,7 +96,7 @@ fn edit_body(mut bytes: Vec<u8>, edits: &[u8]) -> Vec<u8> {
     let mut body = bytes.split_off(HEADER_BYTES);
     body.truncate(body.len() - CRC_BYTES);
     edit(&mut body, edits);
-    crate::format::codec::put_checksum(&mut body, 0);
+    crate::format::put_checksum(&mut body, 0);
     [bytes, body].concat()
 }
 

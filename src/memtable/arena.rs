@@ -13,8 +13,7 @@ use byteorder::{ByteOrder, LittleEndian};
 use bytes::BufMut;
 
 use crate::cpu::prefetch;
-use crate::format::codec::Reader;
-use crate::format::entry::{Entry, Sequence};
+use crate::format::{Entry, Reader, Sequence};
 
 /// Where an entry starts. Its links lie just before that.
 pub(crate) type Offset = u32;
@@ -58,7 +57,6 @@ impl Arena {
         }
     }
 
-    #[inline]
     fn links(&self, offset: Offset) -> Option<Links> {
         let (&rank, before) = self.0[..offset as usize].split_last()?;
         let link = |back: usize| LittleEndian::read_u32(&before[before.len() - back..]);
@@ -77,7 +75,6 @@ impl Arena {
     }
 
     /// Follows a key's entries from `offset` back to the newest that is no newer than `sequence`.
-    #[inline]
     pub fn entry_at(&self, mut offset: Offset, sequence: Sequence) -> Option<Entry<'_>> {
         loop {
             let entry = self.entry(offset);

@@ -8,8 +8,9 @@ use std::iter::successors;
 
 use super::arena::{Arena, Offset};
 use crate::cpu::prefetch;
-use crate::format::entry::{Entry, Sequence};
-use crate::format::key::{self, Bounds, Direction, abbreviate, common_prefix_len};
+use crate::format::{
+    Bounds, Direction, Entry, Sequence, abbreviate, common_prefix_len, count_before, is_less,
+};
 
 /// A node is split when it has this many slots, so making room for a key moves only a few cache
 /// lines.
@@ -52,12 +53,11 @@ impl Node {
     fn search(&self, arena: &Arena, key: &[u8]) -> Result<usize, usize> {
         let skip = common_prefix_len(&self.prefix, key);
         if skip < self.prefix.len() {
-            return Err(if key::is_less(key, &self.prefix) { 0 } else { self.offsets.len() });
+            return Err(if is_less(key, &self.prefix) { 0 } else { self.offsets.len() });
         }
         let target = abbreviate(&key[skip..]);
         let key_at = |slot| arena.entry(self.offsets[slot]).key;
-        let slot =
-            key::count_before(&self.abbreviated, target, |slot| key::is_less(key_at(slot), key));
+        let slot = count_before(&self.abbreviated, target, |slot| is_less(key_at(slot), key));
         let is_found = self.abbreviated.get(slot) == Some(&target) && key_at(slot) == key;
         if is_found { Ok(slot) } else { Err(slot) }
     }
@@ -142,7 +142,7 @@ impl BTree {
     pub fn insert(&mut self, entry: Entry) {
         self.bytes += entry.encoded_len() + SLOT_BYTES;
         let last = self.node(self.last_leaf).offsets.last();
-        let is_last = last.is_none_or(|&last| key::is_less(self.arena.entry(last).key, entry.key));
+        let is_last = last.is_none_or(|&last| is_less(self.arena.entry(last).key, entry.key));
         if let Some((greatest, upper)) = self.insert_under(self.root, entry, is_last) {
             let children = vec![self.root, upper];
             self.root = self.nodes.len() as NodeId;
@@ -207,7 +207,6 @@ impl BTree {
     }
 
     /// The position just before `key`, or with no key the position after all keys.
-    #[inline]
     pub fn position(&self, key: Option<&[u8]>) -> Position {
         let mut id = self.root;
         loop {
@@ -272,7 +271,6 @@ impl BTree {
     }
 
     /// The newest entry of `key` that is no newer than `sequence`.
-    #[inline]
     pub fn get(&self, key: &[u8], sequence: Sequence) -> Option<Entry<'_>> {
         let Position { leaf, slot } = self.position(Some(key));
         let newest = *self.node(leaf).offsets.get(slot)?;
@@ -306,7 +304,7 @@ impl BTree {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::entry::Value;
+    use crate::format::Value;
 
     #[test]
     fn keys_in_any_order_make_a_shallow_tree_of_small_nodes() {

@@ -25,7 +25,6 @@ impl KeyFilter {
         Self { words: (0..words).map(|_| AtomicU64::new(0)).collect(), larger: OnceLock::new() }
     }
 
-    #[inline]
     fn current(&self) -> &Self {
         let mut filter = self;
         while let Some(larger) = filter.larger.get() {
@@ -34,14 +33,12 @@ impl KeyFilter {
         filter
     }
 
-    #[inline]
     fn word_and_bits(&self, hash: u64) -> (&AtomicU64, u64) {
         let bits = (0..4).fold(0, |bits, probe| bits | 1 << (hash >> (6 * probe) & 63));
         let words = &self.current().words;
         (&words[reduce(hash, words.len() as u64) as usize], bits)
     }
 
-    #[inline]
     pub fn may_contain(&self, hash: u64) -> bool {
         let (word, bits) = self.word_and_bits(hash);
         word.load(Relaxed) & bits == bits
@@ -50,7 +47,6 @@ impl KeyFilter {
     /// Adds a key, and calls `insert` meanwhile, so that the filter's cache miss overlaps with that
     /// work. With a single writer, a load and a store can replace a slower atomic
     /// read-modify-write.
-    #[inline]
     pub fn add(&self, hash: u64, insert: impl FnOnce()) {
         let (word, bits) = self.word_and_bits(hash);
         let before = word.load(Relaxed);
@@ -59,7 +55,6 @@ impl KeyFilter {
     }
 
     /// Whether the memtable has grown to twice the size that this filter was made for.
-    #[inline]
     pub fn is_outgrown(&self, entry_bytes: usize) -> bool {
         entry_bytes / (2 * WORD_ENTRY_BYTES) > self.current().words.len()
     }

@@ -25,9 +25,7 @@ pub(crate) use source::MemtableSource;
 use crate::blob::BlobFile;
 use crate::error::Result;
 use crate::filter::{key_hash, reduce};
-use crate::format::entry::{Entry, Sequence};
-use crate::format::key::{Bounds, Direction};
-use crate::format::op::Op;
+use crate::format::{Bounds, Direction, Entry, Op, Sequence};
 use crate::range_tombstone::{RangeTombstone, RangeTombstones};
 use crate::samples::{Sample, Sampler};
 
@@ -68,7 +66,6 @@ impl Memtable {
 
     /// Applies an op, and returns the memory that it added. `sequence` must be greater than every
     /// earlier one, and only one thread at a time may call this.
-    #[inline]
     pub fn insert(&self, op: Op, sequence: Sequence) -> usize {
         let added = match op {
             Op::Put { key, value } => self.insert_entry(Entry { key, value, sequence }),
@@ -81,7 +78,6 @@ impl Memtable {
         added
     }
 
-    #[inline]
     fn insert_entry(&self, entry: Entry) -> usize {
         let (hash, mut entries) = (key_hash(entry.key), self.entries.write());
         let (tree, sampler) = &mut *entries;
@@ -108,7 +104,6 @@ impl Memtable {
     }
 
     /// Calls `read` with the newest entry of `key` that is no newer than `sequence`, if there is one.
-    #[inline]
     pub fn get<T>(
         &self,
         key: &[u8],
@@ -123,13 +118,11 @@ impl Memtable {
     }
 
     /// The sequence of the newest range tombstone over `key` up to `sequence`, or 0 if there is none.
-    #[inline]
     pub fn range_deleted_at(&self, key: &[u8], sequence: Sequence) -> Sequence {
         let has_any = self.tombstone_bytes.load(Relaxed) > 0;
         if has_any { self.range_tombstones.load().deleted_at(key, sequence) } else { 0 }
     }
 
-    #[inline]
     pub fn range_tombstones(&self) -> RangeTombstones {
         let has_any = self.tombstone_bytes.load(Relaxed) > 0;
         if has_any { (**self.range_tombstones.load()).clone() } else { Default::default() }
@@ -176,7 +169,6 @@ impl Memtable {
         sampler.finish(1.0)
     }
 
-    #[inline]
     pub fn has_entries(&self) -> bool {
         self.entry_bytes.load(Relaxed) > 0
     }

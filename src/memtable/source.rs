@@ -10,9 +10,8 @@ use super::arena::Offset;
 use super::btree::{BTree, Position};
 use crate::cursor::{Buffer, Source};
 use crate::error::Result;
-use crate::format::entry::Sequence;
-use crate::format::key::Bounds;
-use crate::format::key::Direction::{self, Forward};
+use crate::format::Direction::{self, Forward};
+use crate::format::{Bounds, Sequence};
 use crate::range_tombstone::RangeTombstone;
 
 /// Batches start small for the sake of short scans, and double in size up to the maximum.

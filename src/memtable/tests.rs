@@ -10,9 +10,7 @@ use super::source::MAX_BATCH_KEYS;
 use super::{Memtable, MemtableSource};
 use crate::cursor::{Buffer, Source};
 use crate::filter::key_hash;
-use crate::format::entry::{Entry, Sequence, Value};
-use crate::format::key::{Bounds, Direction};
-use crate::format::op::Op;
+use crate::format::{Bounds, Direction, Entry, Op, Sequence, Value};
 
 fn put(key: &[u8]) -> Op<'_> {
     Op::Put { key, value: Value::new(b"v") }

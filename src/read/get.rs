@@ -7,8 +7,7 @@ use super::get_outcome::Tally;
 use super::{Observer, Outcome, SuperVersion};
 use crate::error::Result;
 use crate::filter::key_hash;
-use crate::format::entry::{Entry, ReadPoint, Value};
-use crate::format::key::abbreviate;
+use crate::format::{Entry, ReadPoint, Value, abbreviate};
 use crate::table::{Caching, FetchedBlock, Found, LiveTable, OwnedValue};
 use crate::version::Run;
 
@@ -100,7 +99,6 @@ impl<'a> Lookup<'a> {
         Some(table)
     }
 
-    #[inline]
     pub(super) fn search_block<T>(
         &self,
         table: &LiveTable,
@@ -120,7 +118,6 @@ impl<'a> Lookup<'a> {
     }
 
     /// `entry` is the key's newest. Reads its value, unless it is deleted or has expired.
-    #[inline]
     fn answer<T>(
         &self,
         entry: Entry,

@@ -2,7 +2,7 @@
 
 use super::SuperVersion;
 use crate::counters::{Counter, Outcome, Shard};
-use crate::format::entry::{Entry, HiddenBy};
+use crate::format::{Entry, HiddenBy};
 use crate::table::{FetchedBlock, LiveTable};
 use crate::version::Run;
 
@@ -34,7 +34,6 @@ pub(super) struct Tally<'a, O> {
 }
 
 impl<'a, O: Observer> Tally<'a, O> {
-    #[inline]
     pub fn new(view: &'a SuperVersion, observer: &'a mut O, gets: u64, use_filters: bool) -> Self {
         Self {
             counters: view.counters().local(),
@@ -47,7 +46,6 @@ impl<'a, O: Observer> Tally<'a, O> {
         }
     }
 
-    #[inline]
     pub fn memtable(&mut self, is_hit: bool) {
         if is_hit {
             self.counters.add(Counter::MemtableHits, 1);
@@ -61,7 +59,6 @@ impl<'a, O: Observer> Tally<'a, O> {
         self.observer.skipped(run, table, outcome);
     }
 
-    #[inline]
     pub fn fetched(&mut self, table: &LiveTable, block: &FetchedBlock, outcome: Outcome) {
         self.count(Some(table), outcome);
         self.observer.fetched(table, block, outcome);

@@ -10,6 +10,7 @@ mod get_outcome;
 mod multi_get;
 mod scan;
 mod scan_outcome;
+mod transaction;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -18,21 +19,18 @@ use dead_ranges::DeadRanges;
 pub(crate) use get::{Lookup, get};
 pub(crate) use get_outcome::Observer;
 pub(crate) use multi_get::multi_get;
-pub(crate) use scan::{OWN_SEQUENCES, OwnWrites, Scan, ScanInput};
+pub(crate) use scan::{Scan, ScanInput};
 pub use scan_outcome::RunScan;
 pub(crate) use scan_outcome::{MIN_WASTED_READS, WastedReads};
+pub(crate) use transaction::{OwnWrites, ReadSet, ScanRecorder};
 
 use crate::blob::blob_bytes;
 use crate::counters::Counters;
 pub use crate::counters::{Outcome, ScanOutcome};
-use crate::cursor::Cursor;
-use crate::error::Result;
-use crate::filter::key_hash;
-use crate::format::entry::Sequence;
-use crate::format::key::{Bounds, Direction::Forward};
+use crate::format::Bounds;
+use crate::format::Sequence;
 use crate::memtable::Memtable;
-use crate::range_tombstone::{RangeTombstone, RangeTombstones};
-use crate::table::TableSource;
+use crate::range_tombstone::RangeTombstones;
 use crate::version::Version;
 
 /// Everywhere that a keyspace's keys can be: its memtables and its version. Holding it keeps their files.
@@ -58,13 +56,11 @@ impl SuperVersion {
         Self { memtables, version, is_superseded, wasted_reads, dead_ranges: dead }
     }
 
-    #[inline]
     pub fn counters(&self) -> &Counters {
         &self.version.context.counters
     }
 
     /// All the range tombstones so far, flushed or not.
-    #[inline]
     pub fn range_tombstones(&self) -> RangeTombstones {
         let mut all = self.version.range_tombstones.clone();
         for memtable in self.memtables.iter().rev() {
@@ -74,50 +70,10 @@ impl SuperVersion {
     }
 
     /// The sequence of the newest range tombstone over `key` up to `sequence`, or 0 if there is none.
-    #[inline]
     pub fn range_deleted_at(&self, key: &[u8], sequence: Sequence) -> Sequence {
         let unflushed =
             self.memtables.iter().map(|memtable| memtable.range_deleted_at(key, sequence));
         unflushed.fold(self.version.range_tombstones.deleted_at(key, sequence), Sequence::max)
-    }
-
-    /// Whether `key` has been written since `sequence`, at which the caller holds a snapshot.
-    pub fn has_key_changed(&self, key: &[u8], sequence: Sequence) -> Result<bool> {
-        let is_newer_in = |memtable: &Arc<Memtable>| {
-            let newest = || memtable.get(key, key_hash(key), Sequence::MAX, |entry| entry.sequence);
-            memtable.last_sequence() > sequence && newest() > Some(sequence)
-        };
-        let all_runs = 0..self.version.runs.len();
-        Ok(self.memtables.iter().any(is_newer_in)
-            || self.range_deleted_at(key, Sequence::MAX) > sequence
-            || self.version.find_newer(all_runs, key, sequence, Sequence::MAX)?.is_some())
-    }
-
-    /// Whether any key in `range` has an entry newer than `sequence`. It passes over the memtables, tables
-    /// and blocks that have nothing newer, and those are usually all.
-    pub fn has_newer_entry(&self, range: &Bounds, sequence: Sequence) -> Result<bool> {
-        if self.memtables.iter().any(|memtable| memtable.has_newer(range, sequence)) {
-            return Ok(true);
-        }
-
-        // Skipping this leaves only the newer entries.
-        let older = RangeTombstone { range: range.clone(), sequence: sequence + 1 };
-        for run in &self.version.runs {
-            let tables = run.overlapping(range);
-            if run.tables[tables.clone()].iter().all(|table| table.properties.newest <= sequence) {
-                continue;
-            }
-            let source = TableSource::new(&run.tables, tables, range.clone().into(), Forward, None);
-            let mut cursor = Cursor::new(source);
-            cursor.advance()?;
-            while let Some(entry) = cursor.entry().filter(|entry| !range.ends_before(entry.key)) {
-                if entry.sequence > sequence {
-                    return Ok(true);
-                }
-                cursor.skip(&older)?;
-            }
-        }
-        Ok(false)
     }
 
     /// Estimates what `range` holds, from the indexes and a sample of the memtables.

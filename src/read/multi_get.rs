@@ -5,9 +5,8 @@ use bytes::Bytes;
 
 use super::get_outcome::Tally;
 use super::{Lookup, SuperVersion};
-
 use crate::error::Result;
-use crate::format::entry::ReadPoint;
+use crate::format::ReadPoint;
 use crate::table::{Caching, LiveTable, OwnedValue};
 use crate::version::Run;
 

@@ -7,32 +7,21 @@
 use std::iter::repeat;
 use std::sync::Arc;
 
-use super::dead_ranges::{DeadKeys, KEYS_PER_DEAD_RANGE};
-use super::{DeadRanges, RunScan, ScanOutcome, SuperVersion, scan_outcome};
+use super::dead_ranges::{DeadKeys, MIN_DEAD_KEYS};
+use super::transaction::OWN_SEQUENCES;
+use super::{DeadRanges, OwnWrites, RunScan, ScanOutcome, SuperVersion, scan_outcome};
 use crate::cursor::{Buffer, Cursor, MergingCursor, Source};
 use crate::env::FileName;
 use crate::error::Result;
-use crate::format::entry::{Entry, ReadPoint, Sequence};
-use crate::format::key::Bounds;
-use crate::format::key::Direction::{self, Forward};
-use crate::memtable::{Memtable, MemtableSource};
+use crate::format::Direction::{self, Forward};
+use crate::format::{Bounds, Entry, ReadPoint, Sequence};
+use crate::memtable::MemtableSource;
 use crate::range_tombstone::{RangeTombstone, TombstoneSet};
 use crate::table::{ScanReader, TableSource};
 
-/// A transaction numbers its own writes from here, so that they are newer than any write in the store.
-pub(crate) const OWN_SEQUENCES: Sequence = 3 << 62;
 /// In a stretch of dead keys, a scan looks for a dead range that covers the second key, and then
 /// looks again once in this many keys.
 const DEAD_RANGE_LOOKUP_INTERVAL: usize = 16;
-
-/// A transaction's writes to one keyspace. A clone goes on showing those made until then.
-#[derive(Clone)]
-pub(crate) struct OwnWrites {
-    pub memtable: Arc<Memtable>,
-    pub last_sequence: Sequence,
-    /// The ranges that are dead only because of these writes.
-    pub dead_ranges: Arc<DeadRanges>,
-}
 
 #[allow(clippy::large_enum_variant, reason = "a box would slow every seek")]
 enum ScanSource {
@@ -194,15 +183,15 @@ impl UserCursor {
             cursors.push(Cursor::new(ScanSource::Run(source, index, maybe)));
         }
 
-        let merge = MergingCursor::new(cursors, way);
-        let (is_at_entry, limit, dead_range, dead_keys) = Default::default();
-        let mut end =
-            Box::new(Self { merge, is_at_entry, limit, tombstones, dead_range, dead_keys });
         // If the scan starts under a range tombstone, the sources get the chance to skip it before they read.
-        if let Some(start) = range.near_bound(way).filter(|key| end.tombstone_over(key).is_some()) {
-            end.merge.cursors.iter_mut().for_each(|it| it.buffer.push_placeholder([start, &[]]));
+        let is_hidden =
+            |key: &&_| tombstones.iter().any(|(set, at)| set.covering(key, *at).is_some());
+        if let Some(start) = range.near_bound(way).filter(is_hidden) {
+            cursors.iter_mut().for_each(|cursor| cursor.buffer.push_placeholder([start, &[]]));
         }
-        end.merge.start().map(|()| end)
+        let merge = MergingCursor::new(cursors, way)?;
+        let (is_at_entry, limit, dead_range, dead_keys) = Default::default();
+        Ok(Box::new(Self { merge, is_at_entry, limit, tombstones, dead_range, dead_keys }))
     }
 
     /// Moves to the next visible key. `other_key` is the key that the other end returned last, if it is open.
@@ -228,16 +217,14 @@ impl UserCursor {
                 self.pass_invisible(input)?;
                 continue;
             }
-            if self.dead_keys.count > 0 {
-                input.remember(&mut self.dead_keys, Some(key), direction);
-            }
+            input.end_stretch(&mut self.dead_keys, Some(key), direction);
             if other_key.is_none() && !has_tombstones {
                 self.limit = self.merge.limit(input.range.far_bound(direction));
             }
             self.is_at_entry = true;
             return Ok(true);
         }
-        input.remember(&mut self.dead_keys, None, direction);
+        input.end_stretch(&mut self.dead_keys, None, direction);
         Ok(false)
     }
 
@@ -260,7 +247,8 @@ impl UserCursor {
             key.clone_into(first);
         } else if *count % DEAD_RANGE_LOOKUP_INTERVAL == 2 && self.dead_range.is_none() {
             self.dead_range = input.dead_ranges().find_map(|(all, point)| all.covering(key, point));
-            *count += self.dead_range.as_ref().map_or(0, |_| KEYS_PER_DEAD_RANGE);
+            // After a dead range, a few more dead keys are enough to extend it.
+            *count += self.dead_range.as_ref().map_or(0, |_| MIN_DEAD_KEYS - 4);
         }
         let sequence = entry.map_or(0, |entry| entry.sequence);
         let tombstone = self.tombstone_over(key).filter(|it| it.sequence > sequence).cloned();
@@ -303,11 +291,14 @@ impl ScanInput {
         own.chain([(&*self.view.dead_ranges, self.point)])
     }
 
-    /// Ends a stretch of dead keys at the `visible` key, or else at the end of the range.
-    #[inline(never)]
-    fn remember(&self, keys: &mut DeadKeys, visible: Option<&[u8]>, direction: Direction) {
-        let Some(range) = keys.end(visible, &self.range, direction) else { return };
-        let found = if keys.is_own { self.dead_ranges().next() } else { self.dead_ranges().last() };
-        found.inspect(|(all, point)| all.add(range, *point));
+    /// Ends a stretch of dead keys at the `visible` key, or else at the end of the range, and remembers it
+    /// if it is long.
+    #[inline(always)]
+    fn end_stretch(&self, keys: &mut DeadKeys, visible: Option<&[u8]>, direction: Direction) {
+        if std::mem::take(&mut keys.count) >= MIN_DEAD_KEYS {
+            let to =
+                if keys.is_own { self.dead_ranges().next() } else { self.dead_ranges().last() };
+            to.inspect(|(all, point)| all.add(keys.range(visible, &self.range, direction), *point));
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::SuperVersion;
 use crate::counters::Counter;
 use crate::counters::ScanOutcome::{self, PrefixSkip, RangeFilterSkip, RangeSkip, WindowSkip};
 use crate::filter::prefix_hash;
-use crate::format::key::Bounds;
+use crate::format::Bounds;
 use crate::table::LiveTable;
 use crate::version::Version;
 
@@ -56,8 +56,19 @@ pub(super) fn count(view: &SuperVersion, runs: &[RunScan], use_filters: bool) {
         runs_read += u64::from(run.outcome as u8 > RangeFilterSkip as u8);
     }
     // A handle with filters off is there to measure the store, and so must not change it.
-    if use_filters && runs_read > 0 && counters.is_sampled(SAMPLE_ONE_IN) {
-        view.wasted_reads.add(view, runs_read);
+    if !use_filters || runs_read == 0 || !counters.is_sampled(SAMPLE_ONE_IN) {
+        return;
+    }
+    let WastedReads { in_runs, in_memtable, last_write } = &view.wasted_reads;
+    let sequence = view.memtables[0].last_sequence();
+    if last_write.swap(sequence, Relaxed) != sequence {
+        in_memtable.store(0, Relaxed);
+    }
+    for (count, wasted) in [(in_runs, runs_read - 1), (in_memtable, u64::from(sequence > 0))] {
+        let reads = wasted * u64::from(SAMPLE_ONE_IN);
+        if reads > 0 && count.fetch_add(reads, Relaxed) >= MIN_WASTED_READS {
+            view.version.context.timer.arm();
+        }
     }
 }
 
@@ -71,21 +82,6 @@ pub(crate) struct WastedReads {
     /// writes, a flush would not help.
     pub in_memtable: AtomicU64,
     pub last_write: AtomicU64,
-}
-
-impl WastedReads {
-    fn add(&self, view: &SuperVersion, runs_read: u64) {
-        let last_write = view.memtables[0].last_sequence();
-        if self.last_write.swap(last_write, Relaxed) != last_write {
-            self.in_memtable.store(0, Relaxed);
-        }
-        let wasted = [runs_read - 1, u64::from(last_write > 0)].map(|it| it * SAMPLE_ONE_IN as u64);
-        for (count, reads) in [&self.in_runs, &self.in_memtable].into_iter().zip(wasted) {
-            if reads > 0 && count.fetch_add(reads, Relaxed) >= MIN_WASTED_READS {
-                view.version.context.timer.arm();
-            }
-        }
-    }
 }
 
 /// Returns a function that asks a table about the prefix that all of `range` lies within. That gives

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::env::FileName;
 use crate::error::Result;
 use crate::filter::{FilterKind, TableFilter};
-use crate::format::entry::{Entry, HiddenBy};
+use crate::format::{Entry, HiddenBy};
 use crate::read::{self, Lookup, Observer, Outcome, RunScan, ScanOutcome};
 use crate::table::{FetchedBlock, LiveTable, OwnedValue};
 use crate::version::Run;

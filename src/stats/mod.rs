@@ -13,7 +13,7 @@ pub use explain::{BlockFetch, Explanation, Probe, ScanExplanation, Step, TableSt
 use crate::counters::Counter::*;
 use crate::counters::{self, Counter, Counters, Outcome, ScanOutcome};
 use crate::filter::FilterPolicy;
-use crate::format::compression::Compression;
+use crate::format::Compression;
 use crate::options::Compaction;
 use crate::read::SuperVersion;
 use crate::table::LiveTable;

@@ -17,7 +17,7 @@ use super::compact::Progress;
 use super::{Store, Writer};
 use crate::env::{Stopwatch, Timer};
 use crate::error::{Error, Result};
-use crate::format::entry::Sequence;
+use crate::format::Sequence;
 use crate::options::Background;
 
 /// With no threads, callers look for a compaction after each flush, and after this many writes.
@@ -106,7 +106,6 @@ impl Store {
     }
 
     /// In a store with no threads, runs the work that is due after the writes of these sequences.
-    #[inline]
     pub fn run_inline_work(&self, writes: Range<Sequence>) {
         if self.options.background == Background::Inline
             && (self.is_work_due.swap(false, Relaxed)

@@ -16,7 +16,7 @@ use crate::compaction::Output;
 use crate::cursor::Cursor;
 use crate::env::{FileName, Folder, ReadMode};
 use crate::error::{Error, Result};
-use crate::format::entry::Sequence;
+use crate::format::Sequence;
 use crate::memtable::MemtableSource;
 use crate::range_tombstone::TombstoneSet;
 use crate::read::SuperVersion;

@@ -9,7 +9,7 @@ use super::{Store, Writer};
 use crate::compaction::CompactionIterator;
 use crate::counters::Counter;
 use crate::error::Result;
-use crate::format::entry::ReadPoint;
+use crate::format::ReadPoint;
 use crate::memtable::Memtable;
 use crate::version::{Change, Run, Version};
 use crate::wal::RECORDS_OFFSET;

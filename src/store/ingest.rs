@@ -8,8 +8,7 @@ use super::install::Cause;
 use super::{Keyspace, Store};
 use crate::counters::Counter;
 use crate::error::{Error, Result};
-use crate::format::entry::{Entry, Sequence, Value};
-use crate::format::op::Op;
+use crate::format::{Entry, Op, Sequence, Value};
 use crate::text::quoted_start;
 use crate::version::{Change, Run, Version};
 

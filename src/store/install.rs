@@ -9,7 +9,7 @@ use super::{Keyspace, Store};
 use crate::counters::Counter;
 use crate::env::FileName;
 use crate::error::Result;
-use crate::format::entry::Sequence;
+use crate::format::Sequence;
 use crate::memtable::Memtable;
 use crate::version::{Change, Manifest, Version};
 

@@ -11,8 +11,7 @@ use super::install::Cause;
 use super::{Store, Writer};
 use crate::compaction::MAX_RUNS;
 use crate::error::{Error, Result};
-use crate::format::KEYSPACE_NAME_BYTES;
-use crate::format::op::KeyspaceId;
+use crate::format::{KEYSPACE_NAME_BYTES, KeyspaceId};
 use crate::memtable::Memtable;
 use crate::options::{Compaction, KeyspaceOptions, Settings};
 use crate::read::SuperVersion;
@@ -29,7 +28,6 @@ pub(crate) struct KeyspaceRef {
 }
 
 impl KeyspaceRef {
-    #[inline]
     pub fn check_same_store(&self, other: &Self) -> Result<()> {
         let reason = "the handle is of another store, or of this one before it was reopened";
         if self.store == other.store { Ok(()) } else { Err(Error::invalid("keyspace", reason)) }

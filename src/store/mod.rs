@@ -138,7 +138,6 @@ impl Store {
         output
     }
 
-    #[inline]
     fn check_writable(&self) -> Result<()> {
         let path = || self.folder().path.clone();
         match self.failure.get() {

@@ -14,7 +14,7 @@ use super::replay::{read_logs, set_aside};
 use super::{OpenStore, Store, Writer};
 use crate::env::{FileName, Folder, Listing, Lock, OPENING, ReadMode};
 use crate::error::{Error, Result};
-use crate::format::entry::Sequence;
+use crate::format::Sequence;
 use crate::options::{Options, Settings};
 use crate::table::TableContext;
 use crate::text::quoted;

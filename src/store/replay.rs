@@ -12,11 +12,11 @@ use super::{Store, Writer};
 use crate::blob::BlobFile;
 use crate::env::{FileName, Folder};
 use crate::error::{Error, Result};
-use crate::format::entry::{Sequence, Value};
-use crate::format::op::{KeyspaceId, Op, Ops};
+use crate::format::{KeyspaceId, Op, Ops, Sequence, Value};
 use crate::version::{Manifest, NOT_THE_LISTED_FILE};
-use crate::wal::{LogHeader, LogWriter, RECORD_HEADER_BYTES, RECORDS_OFFSET};
-use crate::wal::{Record, RecoveredLog, Recovery};
+use crate::wal::{
+    LogHeader, LogWriter, RECORD_HEADER_BYTES, RECORDS_OFFSET, Record, RecoveredLog, Recovery,
+};
 
 /// A blob file that a log refers to. `len` is where the log's last value in the file ends, and
 /// `synced_len` is the same for the log's synced records alone.

@@ -13,7 +13,7 @@ use arc_swap::Guard;
 use super::{Keyspace, Store};
 use crate::env::Stopwatch;
 use crate::error::Result;
-use crate::format::entry::{ReadPoint, Sequence, Time};
+use crate::format::{ReadPoint, Sequence, Time};
 use crate::read::SuperVersion;
 
 #[derive(Default)]
@@ -26,7 +26,6 @@ pub(super) struct Snapshots {
 
 impl Store {
     /// The time, or 0 while no value has had a deadline.
-    #[inline]
     pub fn now(&self) -> Time {
         if self.has_deadlines.load(Relaxed) { self.options.clock.now() } else { 0 }
     }

@@ -17,9 +17,7 @@ use crate::blob::{BlobWriter, blob_bytes, large_value};
 use crate::counters::Counter;
 use crate::env::{FileName, Stopwatch};
 use crate::error::{Error, Result};
-use crate::format::MAX_BATCH_BYTES;
-use crate::format::entry::{BlobHandle, Entry, Sequence, Value};
-use crate::format::op::{Op, Ops};
+use crate::format::{BlobHandle, Entry, MAX_BATCH_BYTES, Op, Ops, Sequence, Value};
 use crate::memtable::Memtable;
 use crate::options::{Background, Durability};
 use crate::wal::{LogHeader, LogWriter, RECORD_HEADER_BYTES, RECORDS_OFFSET};
@@ -96,14 +94,12 @@ impl RecordBuilder<'_> {
 
     /// Fails if a keyspace is another store's, or has been dropped. Every keyspace of a write must
     /// pass this before the first [`Self::add`], which may write to a blob file.
-    #[inline]
     pub fn check(&self, keyspace: &KeyspaceRef) -> Result<()> {
         self.store.default_keyspace.reference.check_same_store(keyspace)?;
         let is_live = self.writer.keyspaces.contains_key(&keyspace.id.id);
         if is_live { Ok(()) } else { Err(keyspace.id.dropped()) }
     }
 
-    #[inline]
     pub fn add(&mut self, keyspace: &KeyspaceRef, op: Op) -> Result<()> {
         if keyspace.id.id != self.keyspace {
             self.keyspace = keyspace.id.id;
@@ -181,7 +177,6 @@ impl Store {
 
     /// Takes the write lock. It yields and retries for a while before it blocks. Another write
     /// holds the lock for about a microsecond, and waking a thread takes several.
-    #[inline]
     fn lock_writer(&self) -> MutexGuard<'_, Writer> {
         const TRIES_BEFORE_SLEEP: usize = 100;
         for _ in 0..TRIES_BEFORE_SLEEP {
@@ -361,7 +356,6 @@ impl Store {
 
 impl Writer {
     /// A log with no records has room for a write of any size.
-    #[inline]
     fn has_room(&self, cost: usize, capacity: usize) -> bool {
         // Keyspace tags are in no memtable, so the log is measured too.
         let logged = self.logs[0].log.len() as usize - RECORDS_OFFSET;

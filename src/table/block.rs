@@ -29,10 +29,10 @@ use super::footer::HEADER;
 use crate::cursor::{Buffer, Slot};
 use crate::env::FileReader;
 use crate::error::Error;
-use crate::format::codec::{CRC_BYTES, Reader, strip_checksum};
-use crate::format::compression::decompress;
-use crate::format::entry::{Entry, Kind, Sequence};
-use crate::format::key::{Direction, abbreviate, common_prefix_len};
+use crate::format::{
+    CRC_BYTES, Direction, Entry, Kind, Reader, Sequence, abbreviate, common_prefix_len, decompress,
+    strip_checksum,
+};
 
 pub(crate) const FRAME_HEADER_BYTES: usize = 7;
 const V1_PLAIN: u8 = 0;

@@ -11,10 +11,10 @@ use super::index::Index;
 use crate::env::FileWriter;
 use crate::error::{Error, Result};
 use crate::filter::{FilterBuilder, FilterKind, FilterPolicy, key_hash};
-use crate::format::codec::{CRC_BYTES, put_checksum, put_slice, put_varint, varint_len};
-use crate::format::compression::Compression;
-use crate::format::entry::{Entry, Sequence};
-use crate::format::key::common_prefix_len;
+use crate::format::{
+    CRC_BYTES, Compression, Entry, Sequence, common_prefix_len, put_checksum, put_slice,
+    put_varint, varint_len,
+};
 use crate::samples::{self, Sampler};
 
 /// Uncompressed blocks end on page boundaries where they can, so that a look-up touches one page, not two.
@@ -105,7 +105,6 @@ impl TableBuilder {
 
     /// How long the open block may grow: to the end of the page in which it starts, or if less than half of
     /// that page is left, to the end of the next.
-    #[inline]
     fn block_room(&self) -> usize {
         let is_aligned = self.properties.compression == Compression::None;
         let start = if is_aligned { self.len() as usize % PAGE_BYTES } else { 0 };
@@ -225,7 +224,6 @@ struct BlockBuilder {
 impl BlockBuilder {
     /// An upper bound on the finished block's length if `entry` were added. `shared` is the length
     /// of the common prefix of `entry`'s key and the previous key.
-    #[inline]
     fn len_with(&self, entry: Entry, shared: usize) -> usize {
         const MAX_FIELD_BYTES: usize = 10;
         let restart_array = MAX_FIELD_BYTES + self.first_key.len() + 6 * self.starts.len();
@@ -234,14 +232,12 @@ impl BlockBuilder {
         if self.is_interval_full() { len + 6 + CRC_BYTES } else { len - shared }
     }
 
-    #[inline]
     fn is_interval_full(&self) -> bool {
         self.starts.last().is_none_or(|start| self.intervals.len() - start >= INTERVAL_BYTES)
             || self.interval_keys == INTERVAL_KEYS
     }
 
     /// `shared` is the number of bytes that the entry's key has in common with the previous entry's.
-    #[inline]
     fn add(&mut self, entry: Entry, mut shared: usize, is_new_key: bool) {
         if is_new_key && self.is_interval_full() {
             shared = self.start_interval(entry.key);

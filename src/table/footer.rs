@@ -16,8 +16,7 @@ use bytes::BufMut;
 
 use crate::env::FileReader;
 use crate::error::Result;
-use crate::format::codec::{Reader, put_checksum, put_varint, strip_checksum};
-use crate::format::header::{FileHeader, HEADER_BYTES};
+use crate::format::{FileHeader, HEADER_BYTES, Reader, put_checksum, put_varint, strip_checksum};
 
 pub(crate) const HEADER: FileHeader = FileHeader { magic: b"SKIPSSST", version: 3 };
 const TAIL_BYTES: u64 = 4 + HEADER_BYTES as u64;

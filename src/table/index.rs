@@ -12,9 +12,7 @@ use std::ops::Range;
 
 use super::Properties;
 use crate::cpu::prefetch_lines;
-
-use crate::format::codec::{Reader, put_slice, put_varint};
-use crate::format::key::{self, abbreviate};
+use crate::format::{Reader, abbreviate, common_prefix_len, count_before, put_slice, put_varint};
 
 /// Each node of the search tree has 16 children, so searching it touches two cache lines.
 const FAN_OUT_BITS: u32 = 4;
@@ -47,7 +45,7 @@ impl Index {
     }
 
     pub fn decode(bytes: &[u8], version: u32, table: &Properties) -> Option<Self> {
-        let prefix_len = key::common_prefix_len(&table.first_key, &table.last_key);
+        let prefix_len = common_prefix_len(&table.first_key, &table.last_key);
         let (mut abbreviated, mut separators) = (Vec::new(), Vec::new());
         let (mut separator_offsets, mut block_offsets) = (vec![0], vec![0u64]);
         let mut reader = Reader(bytes);
@@ -94,7 +92,7 @@ impl Index {
                 prefetch_lines::<3, _>(&self.block_offsets[block..]);
             }
             let is_before = |at: usize| starts_by_key(block + (at << level));
-            let child = key::count_before(abbreviated, target, is_before).saturating_sub(1);
+            let child = count_before(abbreviated, target, is_before).saturating_sub(1);
             block += child << level;
             level_start += ((blocks - 1) >> level) / FAN_OUT + 1;
             if level == FAN_OUT_BITS {
@@ -109,14 +107,12 @@ impl Index {
     }
 
     /// Guesses what share of the block's keys come before `key`.
-    #[inline]
     pub fn share_before(&self, block: usize, key: &[u8]) -> f32 {
         let rest = key.get(self.prefix_len..).unwrap_or_default();
         share(self.abbreviated(block)..self.abbreviated(block + 1), abbreviate(rest))
     }
 
     /// Whether all the keys of `block` are at least `key`, which must lie in the table's key range.
-    #[inline]
     pub fn starts_from(&self, block: usize, key: &[u8]) -> bool {
         let rest = key.get(self.prefix_len..).unwrap_or_default();
         let by_abbreviation = abbreviate(rest).cmp(&self.abbreviated(block));
@@ -124,26 +120,22 @@ impl Index {
     }
 
     /// A block's abbreviated separator, or `u64::MAX` past the last block.
-    #[inline]
     fn abbreviated(&self, block: usize) -> u64 {
         let leaves = &self.nodes[self.nodes.len() - self.block_count().div_ceil(FAN_OUT)..];
         leaves.get(block / FAN_OUT).map_or(u64::MAX, |node| node.0[block % FAN_OUT])
     }
 
     /// A block's separator, without the bytes that all the table's keys start with.
-    #[inline]
     pub fn separator(&self, block: usize) -> &[u8] {
         let (start, end) = (self.separator_offsets[block], self.separator_offsets[block + 1]);
         &self.separators[start as usize..end as usize]
     }
 
-    #[inline]
     pub fn block_count(&self) -> usize {
         self.block_offsets.len() - 1
     }
 
     /// Where a block's frame (the stored block with its header) lies in the file.
-    #[inline]
     pub fn frame(&self, block: usize) -> Range<u64> {
         self.block_offsets[block]..self.block_offsets[block + 1]
     }
@@ -160,7 +152,6 @@ fn share(keys: Range<u64>, target: u64) -> f32 {
 }
 
 /// The search tree's levels, from the top down. Level `n` has the separator of every 2ⁿth block.
-#[inline]
 fn levels(blocks: usize) -> impl Iterator<Item = u32> {
     (0..((blocks - 1) | 1).ilog2() / FAN_OUT_BITS + 1).rev().map(|depth| depth * FAN_OUT_BITS)
 }

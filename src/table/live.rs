@@ -7,9 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Table, footer};
 use crate::error::{Error, Result};
 use crate::filter::{LineBloom, RangeFilter, Ribbon, SEED_BYTES, TableFilter, Window};
-use crate::format::codec::CRC_BYTES;
-use crate::format::entry::Sequence;
-use crate::format::key::{Bounds, abbreviate};
+use crate::format::{Bounds, CRC_BYTES, Sequence, abbreviate};
 
 /// All that it takes to skip the table is here, so a miss follows no pointer but the one to the filter's bits.
 #[derive(Clone)]
@@ -71,7 +69,6 @@ impl LiveTable {
 impl Deref for LiveTable {
     type Target = Table;
 
-    #[inline]
     fn deref(&self) -> &Table {
         &self.table
     }
@@ -106,7 +103,7 @@ impl Table {
         self.properties.oldest.max(self.properties.tombstones_applied) < tombstone
     }
 
-    /// Loads the range filter and the [`Window`](crate::filter::Window).
+    /// Loads the range filter and the [`Window`].
     pub fn load_scan_filters(&mut self) -> Result<()> {
         let decode = |bytes: &[u8]| RangeFilter::decode(bytes, self.index.block_count());
         self.range_filter = self.footer.decode_any(&self.file, footer::RANGE_FILTER, decode)?;

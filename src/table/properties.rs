@@ -16,10 +16,7 @@ use bytes::BufMut;
 
 use crate::blob::blob_bytes;
 use crate::filter::PrefixRule;
-use crate::format::codec::{Reader, put_slice, put_varint};
-use crate::format::compression::Compression;
-use crate::format::entry::{Entry, Sequence};
-use crate::format::op::KeyspaceId;
+use crate::format::{Compression, Entry, KeyspaceId, Reader, Sequence, put_slice, put_varint};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Properties {

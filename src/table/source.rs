@@ -16,9 +16,8 @@ use crate::cpu::prefetch_at;
 use crate::cursor::{Buffer, Source};
 use crate::error::Result;
 use crate::filter::Nearest;
-use crate::format::entry::Sequence;
-use crate::format::key::Bounds;
-use crate::format::key::Direction::{self, Backward, Forward};
+use crate::format::Direction::{self, Backward, Forward};
+use crate::format::{Bounds, Sequence};
 use crate::range_tombstone::RangeTombstone;
 
 /// After this many blocks a scan is taken to be long, and read-ahead starts. The read-ahead then
@@ -82,7 +81,6 @@ struct Position {
 
 impl TableSource {
     /// Reads `range` from the tables that have these `indexes`, all of which overlap it. There is at least one.
-    #[inline]
     pub fn new(
         tables: &Arc<[LiveTable]>,
         indexes: Range<usize>,

@@ -17,9 +17,7 @@ use crate::env::sim::{Image, SimDisk};
 use crate::env::{FileName, Folder, ReadMode};
 use crate::error::Result;
 use crate::filter::FilterPolicy;
-use crate::format::compression::Compression;
-use crate::format::entry::{Entry, Sequence, Value};
-use crate::format::key::{Bounds, Direction};
+use crate::format::{Bounds, Compression, Direction, Entry, Sequence, Value};
 
 /// Each key has so many entries, numbered from 1, with values of this length.
 type Keys = BTreeMap<Vec<u8>, (Sequence, usize)>;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{STORE, contents, small};
 use crate::env::sim::{Call, Dice, Image, SimDisk};
 use crate::env::{FileName, Folder, ReadMode};
-use crate::format::codec::put_checksum;
+use crate::format::put_checksum;
 use crate::table::footer::{Footer, Section};
 use crate::version::manifest::Manifest;
 use crate::wal::{self, RECORD_HEADER_BYTES};

@@ -4,8 +4,7 @@ use super::cases::{assert_damaged, edited, fresh, path_of};
 use super::{STORE, small};
 use crate::env::FileName;
 use crate::env::sim::{Image, SimDisk};
-use crate::format::codec::put_checksum;
-use crate::format::header::HEADER_BYTES;
+use crate::format::{HEADER_BYTES, put_checksum};
 use crate::{Db, Error};
 
 /// Gives each keyspace a table, and then a file that deletes `b..c` and `d..e`.

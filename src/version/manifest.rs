@@ -21,9 +21,10 @@ use bytes::BufMut;
 use crate::blob::BlobFile;
 use crate::env::{FileName, FileReader, Folder, ReadMode};
 use crate::error::Result;
-use crate::format::codec::{Reader, put_checksum, put_slice, put_varint, strip_checksum};
-use crate::format::header::{FileHeader, HEADER_BYTES};
-use crate::format::op::KeyspaceId;
+use crate::format::{
+    FileHeader, HEADER_BYTES, KeyspaceId, Reader, put_checksum, put_slice, put_varint,
+    strip_checksum,
+};
 use crate::options::Settings;
 use crate::table::{LiveTable, Table};
 

@@ -20,9 +20,7 @@ pub(crate) use tombstone_file::TombstoneFile;
 use crate::blob::BlobFile;
 use crate::error::Result;
 use crate::filter::key_hash;
-use crate::format::entry::Sequence;
-use crate::format::key::{Bounds, abbreviate};
-use crate::format::op::KeyspaceId;
+use crate::format::{Bounds, KeyspaceId, Sequence, abbreviate};
 use crate::options::Settings;
 use crate::range_tombstone::RangeTombstones;
 use crate::table::{Caching, Found, LiveTable, TableContext};
@@ -59,7 +57,6 @@ impl Run {
     }
 
     /// The indexes of the tables whose key ranges overlap `range`.
-    #[inline]
     pub fn overlapping(&self, range: &Bounds) -> Range<usize> {
         let start = abbreviate(&range.start);
         let first = self.tables.partition_point(|table| table.ends_before(&range.start, start));
@@ -111,7 +108,6 @@ impl Version {
         }
     }
 
-    #[inline]
     pub fn check_not_dropped(&self) -> Result<()> {
         if self.is_dropped { Err(self.keyspace.dropped()) } else { Ok(()) }
     }

@@ -15,10 +15,7 @@ use super::Version;
 use super::manifest::{ListedFile, encode_small_file, read_small_file};
 use crate::env::{FileGuard, FileName, FileReader, Folder, ReadMode};
 use crate::error::Result;
-use crate::format::codec::{Reader, put_slice, put_varint};
-use crate::format::header::{FileHeader, HEADER_BYTES};
-use crate::format::key::Bounds;
-use crate::format::op::KeyspaceId;
+use crate::format::{Bounds, FileHeader, HEADER_BYTES, KeyspaceId, Reader, put_slice, put_varint};
 use crate::range_tombstone::{RangeTombstone, TombstoneSet};
 
 pub(crate) const HEADER: FileHeader = FileHeader { magic: b"SKIPSDEL", version: 1 };
@@ -27,13 +24,6 @@ pub(crate) struct TombstoneFile {
     pub set: Arc<TombstoneSet>,
     pub listed: ListedFile,
     pub guard: FileGuard,
-}
-
-/// What such a file holds. Each part comes after the offset at which it ends.
-pub(crate) struct Contents {
-    pub keyspace: (u64, KeyspaceId),
-    pub tombstones: Vec<(u64, Arc<RangeTombstone>)>,
-    hash: u64,
 }
 
 impl TombstoneFile {
@@ -62,34 +52,35 @@ impl TombstoneFile {
     pub fn load(folder: &Arc<Folder>, number: u64) -> Result<(KeyspaceId, Self)> {
         let name = FileName::RangeTombstones(number);
         let file = folder.open_file(name, ReadMode::Pread)?;
-        let Contents { keyspace: (_, keyspace), tombstones, hash } = read(&file)?;
-        let set =
-            Arc::new(TombstoneSet::new(tombstones.into_iter().map(|(_, each)| each).collect()));
-        let listed = ListedFile { name, len: file.len, id: hash };
-        Ok((keyspace, Self { set, listed, guard: FileGuard::new(folder, name, false) }))
+        let (keyspace, set, id) = read(&file, |_| ())?;
+        let listed = ListedFile { name, len: file.len, id };
+        Ok((keyspace, Self { set: set.into(), listed, guard: FileGuard::new(folder, name, false) }))
     }
 }
 
-pub(crate) fn read(file: &FileReader) -> Result<Contents> {
+/// Returns the file's keyspace, its tombstones and its id. `visit` is given the offset at which the
+/// keyspace ends, and then that of each tombstone.
+pub(crate) fn read(
+    file: &FileReader,
+    mut visit: impl FnMut(u64),
+) -> Result<(KeyspaceId, TombstoneSet, u64)> {
     let (_, body) = read_small_file(HEADER, file)?;
-    decode(&body)
-        .ok_or_else(|| file.damaged(HEADER_BYTES as u64, "the range tombstones are malformed"))
-}
-
-fn decode(body: &[u8]) -> Option<Contents> {
-    let offset = |reader: &Reader| (HEADER_BYTES + body.len() - reader.0.len()) as u64;
-    let (mut reader, mut tombstones) = (Reader(body), Vec::new());
-    let keyspace = KeyspaceId::decode(&mut reader)?;
-    let keyspace = (offset(&reader), keyspace);
-    while !reader.is_empty() {
-        let (sequence, start, end) = (reader.varint()?, reader.slice()?, reader.slice()?);
-        let range = Bounds { start: start.into(), end: (!end.is_empty()).then(|| end.into()) };
-        tombstones.push((offset(&reader), Arc::new(RangeTombstone { range, sequence })));
-    }
-    let is_valid = !tombstones.is_empty()
-        && tombstones
-            .iter()
-            .all(|(_, tombstone)| !tombstone.range.is_empty() && tombstone.sequence > 0)
-        && tombstones.is_sorted_by(|a, b| a.1.sequence < b.1.sequence);
-    is_valid.then(|| Contents { keyspace, tombstones, hash: xxh3_64(body) })
+    let (mut reader, mut tombstones) = (Reader(&body), Vec::<Arc<RangeTombstone>>::new());
+    let mut decode = || {
+        let keyspace = KeyspaceId::decode(&mut reader)?;
+        loop {
+            visit((HEADER_BYTES + body.len() - reader.0.len()) as u64);
+            if reader.is_empty() && !tombstones.is_empty() {
+                return Some(keyspace);
+            }
+            let previous = tombstones.last().map_or(0, |last| last.sequence);
+            let sequence = reader.varint().filter(|&sequence| sequence > previous)?;
+            let (start, end) = (reader.slice()?, reader.slice()?);
+            let range = Bounds { start: start.into(), end: (!end.is_empty()).then(|| end.into()) };
+            let range = Some(range).filter(|range| !range.is_empty())?;
+            tombstones.push(Arc::new(RangeTombstone { range, sequence }));
+        }
+    };
+    let malformed = || file.damaged(HEADER_BYTES as u64, "the range tombstones are malformed");
+    Ok((decode().ok_or_else(malformed)?, TombstoneSet::new(tombstones), xxh3_64(&body)))
 }

@@ -30,9 +30,7 @@ pub(crate) use recovery::{RecoveredLog, Recovery};
 
 use crate::env::{FileName, FileWriter, Folder};
 use crate::error::Result;
-use crate::format::codec::{CRC_BYTES, put_checksum};
-use crate::format::entry::Sequence;
-use crate::format::header::{FileHeader, HEADER_BYTES};
+use crate::format::{CRC_BYTES, FileHeader, HEADER_BYTES, Sequence, put_checksum};
 
 pub(crate) const HEADER: FileHeader = FileHeader { magic: b"SKIPSWAL", version: 3 };
 pub(crate) const SLOTS_OFFSET: usize = HEADER_BYTES + 3 * 8 + CRC_BYTES;
@@ -147,7 +145,6 @@ impl LogWriter {
     }
 
     /// Appends a record whose last op ends in a `tail` that is not copied, given the tail's own CRC.
-    #[inline]
     pub fn append_parts(&self, front: &mut [u8], tail: Option<(&[u8], u32)>) -> Result<()> {
         let (offset, len) = (self.len(), front.len() + tail.map_or(0, |(tail, _)| tail.len()));
         LittleEndian::write_u32(&mut front[CRC_BYTES..], (len - RECORD_HEADER_BYTES) as u32);

@@ -8,9 +8,7 @@ use super::{
 };
 use crate::env::{FileName, FileReader, Folder, ReadMode};
 use crate::error::{Error, Result};
-use crate::format::codec::{CRC_BYTES, Reader, strip_checksum};
-use crate::format::header::HEADER_BYTES;
-use crate::format::op::Ops;
+use crate::format::{CRC_BYTES, HEADER_BYTES, Ops, Reader, strip_checksum};
 
 /// A whole log, in memory.
 pub(crate) struct LogFile {

@@ -10,7 +10,7 @@ use std::iter::successors;
 use super::{HEADER, LogFile, LogHeader, RECORDS_OFFSET, Record};
 use crate::env::{FileName, Folder};
 use crate::error::{Error, Result};
-use crate::format::entry::Sequence;
+use crate::format::Sequence;
 
 /// A store's live logs are numbered without gaps. A log whose number is this far past the first
 /// belongs to another checkpoint, which was copied into the same folder.

@@ -12,7 +12,7 @@ use std::ops::Range;
 use super::model::{Context, MAX_ENCODED_BYTES, Model, Row, SHARE_TOTAL, SortedEncoder};
 use super::prefix_of;
 use super::trie::{self, TrieWriter};
-use crate::format::codec::{Reader, put_slice, put_varint};
+use crate::format::{Reader, put_slice, put_varint};
 
 /// The average size of a part. Smaller parts cost six bytes each, and larger ones take more steps
 /// to search. Keys that need no model are spread evenly, so they can spare the bits for smaller
@@ -75,7 +75,6 @@ impl RangeFilterBuilder {
 
     /// Call once for each distinct key, in order. `shared` is the length of its common prefix with
     /// the previous key.
-    #[inline]
     pub fn add(&mut self, key: &[u8], shared: usize) {
         put_varint(&mut self.keys, shared as u64);
         put_slice(&mut self.keys, &key[shared..]);

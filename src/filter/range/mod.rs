@@ -34,8 +34,7 @@ use model::Model;
 use trie::{PADDING_BYTES, Trie};
 
 use crate::cpu::prefetch;
-use crate::format::codec::Reader;
-use crate::format::key::{Bounds, common_prefix_len};
+use crate::format::{Bounds, Reader, common_prefix_len};
 
 pub(crate) struct RangeFilter {
     blocks: usize,
@@ -66,7 +65,6 @@ impl RangeFilter {
     /// Looks for the least key of `block` from `start` up to `end`, or with `is_backward` for the
     /// greatest. `start` and `end` must lie within the block's separators. An `end` of `None` is
     /// the end of the table.
-    #[inline]
     pub fn nearest<'a>(
         &self,
         separator: impl Fn(usize) -> &'a [u8],
@@ -96,7 +94,6 @@ impl RangeFilter {
     }
 
     /// Prefetches the memory that [`Self::nearest`] will read.
-    #[inline]
     pub fn prefetch(&self, block: usize) {
         prefetch(self.padded_trie(block / self.blocks_per_part));
     }
@@ -116,14 +113,12 @@ impl RangeFilter {
     }
 
     /// The trie and the blocks of the part that holds `block`.
-    #[inline]
     fn part_of(&self, block: usize) -> (Trie<'_>, Range<usize>) {
         let part = block / self.blocks_per_part;
         let trie = Trie::new(self.padded_trie(part)).expect("it was checked when it was loaded");
         (trie, part * self.blocks_per_part..self.blocks.min((part + 1) * self.blocks_per_part))
     }
 
-    #[inline]
     fn padded_trie(&self, part: usize) -> &[u8] {
         &self.tries[self.starts[part] as usize..self.starts[part + 1] as usize + PADDING_BYTES]
     }

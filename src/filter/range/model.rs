@@ -16,8 +16,7 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use crate::format::codec::{Reader, put_varint};
-use crate::format::key::{abbreviate, common_prefix_len};
+use crate::format::{Reader, abbreviate, common_prefix_len, put_varint};
 
 pub(super) const POSITION_BITS: u32 = 56;
 const LAST_POSITION: u64 = (1 << POSITION_BITS) - 1;
@@ -40,7 +39,6 @@ impl Context {
     pub const ALL: [Self; 2] = [Self::Offset, Self::ByteBefore];
 
     /// The context of the byte at `at`.
-    #[inline]
     pub fn of(self, key: &[u8], at: usize) -> u8 {
         match self {
             Self::Offset => at as u8,
@@ -70,14 +68,12 @@ type ShareTable = [u32; 257];
 impl Row<'_> {
     /// Where the share of `byte` starts. `index` is that of the first listed byte that is not less
     /// than it.
-    #[inline]
     fn start(self, byte: u32, index: usize) -> u32 {
         let listed_before = self.listed.get(index).map_or(256, |&[_, start]| start.into());
         listed_before * (256 - u32::from(self.spread)) + byte * u32::from(self.spread)
     }
 
     /// The share of a byte, or for `None` that of the end of the key.
-    #[inline]
     pub fn share(self, byte: Option<u8>) -> Range<u32> {
         let Some(byte) = byte else { return 0..self.start(0, 0) };
         let index = self.listed.partition_point(|&[listed, _]| listed < byte);
@@ -153,7 +149,6 @@ impl Interval {
 }
 
 /// A key's position in a model with no rows.
-#[inline]
 fn plain_position(key: &[u8], from: usize) -> u64 {
     abbreviate(key.get(from..).unwrap_or_default()) >> FRACTION_BITS
 }
@@ -173,28 +168,24 @@ impl Model {
         self.rows.push(RowHeader { context, spread: row.spread, end: self.listed.len() as u16 });
     }
 
-    #[inline]
     fn row(&self, number: usize) -> Row<'_> {
         let start = number.checked_sub(1).map_or(0, |last| self.rows[last].end);
         let RowHeader { spread, end, .. } = self.rows[number];
         Row { spread, listed: &self.listed[start.into()..end.into()] }
     }
 
-    #[inline]
     fn row_number(&self, context: u8) -> usize {
         let own = self.rows.get(1..).unwrap_or_default();
         own.binary_search_by_key(&context, |row| row.context).map_or(0, |at| at + 1)
     }
 
     /// The row for the byte at `at`.
-    #[inline]
     fn row_for(&self, key: &[u8], at: usize) -> Row<'_> {
         self.row(self.row_number(self.context.of(key, at)))
     }
 
     /// The positions that keys from `start` up to `end` can have. The first `from` bytes are the
     /// part's common prefix, and are skipped.
-    #[inline]
     pub fn positions(&self, start: &[u8], end: Option<&[u8]>, from: usize) -> RangeInclusive<u64> {
         if self.rows.is_empty() {
             let last = end.map_or(LAST_POSITION, |end| plain_position(end, from));
@@ -211,7 +202,6 @@ impl Model {
     }
 
     /// Narrows an interval by each of the `bytes` that `key` has, until it can't be divided further.
-    #[inline]
     fn narrow_by(&self, mut interval: Interval, key: &[u8], bytes: Range<usize>) -> Interval {
         for at in bytes.start..bytes.end.min(key.len()) {
             if interval.unit == 0 {
@@ -300,7 +290,6 @@ impl SortedEncoder {
 
     /// The position of `key`, whose first `from` bytes are its part's common prefix. `shared` is
     /// the length of its common prefix with the previous key, and must be 0 for a part's first key.
-    #[inline]
     pub fn position(&mut self, key: &[u8], from: usize, shared: usize) -> u64 {
         if self.tables.is_empty() {
             return plain_position(key, from);

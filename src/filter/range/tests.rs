@@ -3,7 +3,7 @@
 use rand::prelude::*;
 
 use super::{Nearest, RangeFilter, RangeFilterBuilder};
-use crate::format::key::common_prefix_len;
+use crate::format::common_prefix_len;
 
 struct Blocks(Vec<Vec<u8>>);
 

@@ -20,7 +20,7 @@ use std::hint::select_unpredictable;
 use std::ops::RangeInclusive;
 
 use super::model::POSITION_BITS;
-use crate::format::codec::{Reader, put_varint};
+use crate::format::{Reader, put_varint};
 
 /// The smallest trie has room for just the root's weight, as a varint.
 pub(super) const MIN_BYTES: usize = 4;
@@ -57,7 +57,6 @@ struct Fork {
 
 /// The number of zeros that start the Elias gamma code of `shared + 1`. A one follows them, and
 /// then the same number of low bits.
-#[inline]
 fn gamma_zeros(shared: u32) -> u32 {
     (shared + 1).ilog2()
 }
@@ -178,7 +177,6 @@ pub(super) struct Trie<'a> {
 impl<'a> Trie<'a> {
     /// `padded` is a trie and [`PADDING_BYTES`] more. A search terminates even if the bits are
     /// garbage.
-    #[inline]
     pub fn new(padded: &'a [u8]) -> Option<Self> {
         let mut reader = Reader(padded);
         let weight = reader.varint().filter(|&weight| weight < MAX_WEIGHT)?;
@@ -187,7 +185,6 @@ impl<'a> Trie<'a> {
     }
 
     /// Reads at least 57 bits, from bit `at` on.
-    #[inline]
     fn read(&self, at: u64) -> u64 {
         let word = self.bits[(at / 8) as usize..].first_chunk().expect("it is padded");
         u64::from_le_bytes(*word) >> (at % 8)
@@ -211,7 +208,6 @@ impl<'a> Trie<'a> {
 
     /// Finds the first leaf that overlaps `wanted`, or with `is_backward` the last. Returns the
     /// range of positions that the leaf matches.
-    #[inline]
     pub fn nearest(
         &self,
         wanted: RangeInclusive<u64>,

@@ -22,9 +22,7 @@ use crate::compaction::Output;
 use crate::cursor::{Cursor, MergingCursor};
 use crate::env::{Clock, Folder, Fs, READING, ReadMode, real_fs};
 use crate::error::{Error, Result};
-use crate::format::entry::{BlobHandle, Entry, ReadPoint, Sequence, Value};
-use crate::format::key::Direction;
-use crate::format::op::KeyspaceId;
+use crate::format::{BlobHandle, Direction, Entry, KeyspaceId, ReadPoint, Sequence, Value};
 use crate::range_tombstone::RangeTombstones;
 use crate::store::assemble;
 use crate::table::TableContext;
@@ -181,8 +179,7 @@ fn copy(
     // The logs' entries are the one block of a run that has no tables.
     found.logged.slots.sort_by_key(|slot| &found.logged.keys[slot.key.clone()]);
     cursors.push_mut(open_run(Vec::new())).buffer = found.logged;
-    let mut merge = MergingCursor::new(cursors, Direction::Forward);
-    merge.start()?;
+    let mut merge = MergingCursor::new(cursors, Direction::Forward)?;
     let mut tombstones = RangeTombstones::default();
     found.range_tombstones.sort_by_key(|tombstone| tombstone.sequence);
     tombstones.add(found.range_tombstones, usize::MAX, |_| true);
