@@ -93,10 +93,12 @@ impl BlobFile {
         let file = self.mapped.get().unwrap_or(&self.file);
         let len = if file.mmap.is_some() { file.len } else { self.len() };
         let stored = file.read_within(len, handle.offset, handle.stored_len.into())?;
-        // The time to read one byte tells whether the value is in the page cache.
-        let coldness = Coldness::default();
-        coldness.time_if(file.mmap.is_some(), || black_box(stored.get(stored.len() / 2).copied()));
-        if stored.len() > ALWAYS_READ_AHEAD_BYTES || coldness.is_cold() {
+        // For a short value, the time to read one byte tells whether it is in the page cache.
+        let (coldness, is_long) = (Coldness::default(), stored.len() > ALWAYS_READ_AHEAD_BYTES);
+        if file.mmap.is_some() && !is_long {
+            coldness.time_if(true, || black_box(stored.get(stored.len() / 2).copied()));
+        }
+        if is_long || coldness.is_cold() {
             file.read_ahead(handle.offset, stored.len() as u64);
         }
         let damaged = |reason| file.damaged(handle.offset, reason);

@@ -1,11 +1,11 @@
 //! Cursors over sorted entries, and the merging cursor that scans, transactions and compaction share.
 //!
 //! A [`Cursor`] has a fixed direction, lends its entry, and reuses its buffers as it moves. Its [`Source`]
-//! decodes a few entries at a time: one restart interval of a table, or a small batch from a memtable.
+//! decodes a few entries at a time: restart intervals of a table, or a small batch from a memtable.
 //!
-//! A source that would have to read a block offers a *placeholder* instead: a key with no entry,
-//! which none of the source's remaining entries come before. The block is read only if the merge
-//! gets as far as that key.
+//! A *placeholder* is a key with no entry. No remaining entry of its source comes before it. A source
+//! offers one to put off work, such as reading a block. The work is done only if the merge gets as far as
+//! that key.
 
 use std::ops::Range;
 
@@ -76,14 +76,16 @@ impl Buffer {
 pub(crate) trait Source {
     /// Fills the empty `buffer` with the next entries, or with a placeholder. Leaves it empty at the end.
     ///
-    /// It may leave out what the `skipped` range tombstone hides. The source has already reached that range.
-    fn fill(&mut self, buffer: &mut Buffer, skipped: Option<&RangeTombstone>) -> Result<()>;
+    /// The source may leave out entries that `to_skip` hides. The cursor's last key must lie in that
+    /// tombstone's range.
+    fn fill(&mut self, buffer: &mut Buffer, to_skip: Option<&RangeTombstone>) -> Result<()>;
 }
 
 /// A position in one source. A new cursor is before its first entry. After an error it must not be used.
 pub(crate) struct Cursor<S> {
     pub buffer: Buffer,
-    at: usize,
+    /// The index of the current slot.
+    pub at: usize,
     pub source: S,
 }
 
@@ -116,18 +118,13 @@ impl<S: Source> Cursor<S> {
         Ok(self.entry())
     }
 
-    /// Whether the cursor has been moved from the first entry that its source gave.
-    pub fn has_moved(&self) -> bool {
-        self.buffer.has_had_entry || self.at > 0
-    }
-
     #[inline(never)]
-    fn refill(&mut self, skipped: Option<&RangeTombstone>) -> Result<()> {
+    fn refill(&mut self, to_skip: Option<&RangeTombstone>) -> Result<()> {
         self.buffer.has_had_entry |= self.buffer.slots.first().is_some_and(|it| it.kind.is_some());
         self.buffer.slots.clear();
         self.at = 0;
 
-        self.source.fill(&mut self.buffer, skipped)
+        self.source.fill(&mut self.buffer, to_skip)
     }
 
     /// Moves past entries that `tombstone` hides, unread where it can. The cursor is at such an entry,
@@ -135,7 +132,7 @@ impl<S: Source> Cursor<S> {
     pub fn skip(&mut self, tombstone: &RangeTombstone) -> Result<()> {
         let is_inside = |slot: &Slot| tombstone.range.contains(self.buffer.key(slot));
         let is_hidden = |slot: &&Slot| slot.sequence < tombstone.sequence && is_inside(slot);
-        self.at += self.buffer.slots[self.at..].iter().take_while(is_hidden).count();
+        self.at += 1 + self.buffer.slots[self.at + 1..].iter().take_while(is_hidden).count();
         if self.at < self.buffer.slots.len() { Ok(()) } else { self.refill(Some(tombstone)) }
     }
 }
@@ -190,15 +187,15 @@ impl<S: Source> MergingCursor<S> {
         self.advance_at(0)
     }
 
-    /// An abbreviated key that is below this comes before `bound`, and before every cursor but the first.
+    /// Returns the lesser of two abbreviated keys: the second cursor's, and that of `bound`. While the
+    /// first cursor's abbreviated key is below the result, that cursor stays first, and within `bound`.
     pub fn limit(&self, bound: Option<&[u8]>) -> u64 {
         let second = self.order.get(1).map_or(u64::MAX, |second| second.abbreviated);
         bound.map_or(second, |bound| second.min(abbreviate_for(bound, self.direction)))
     }
 
-    /// Moves the first cursor on if its next entry is decoded already, is an inline value with no
-    /// deadline, and has an abbreviated key below the [`Self::limit`]. That cursor then stays first,
-    /// so most steps of a scan need no more than this.
+    /// The fast path of a scan. Moves the first cursor on if its next entry is decoded already, is an
+    /// inline value that never expires, and has an abbreviated key below the [`Self::limit`].
     #[inline(always)]
     pub fn advance_below(&mut self, limit: u64, direction: Direction) -> bool {
         let Some(first) = self.order.first_mut() else { return false };

@@ -1,6 +1,8 @@
 //! The one error type.
 
+use std::fmt::{Debug, Display};
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use crate::text::quoted;
@@ -137,6 +139,18 @@ impl Error {
             return Err(Self::TooLarge { what, bytes: bytes as u64, limit: limit as u64 });
         }
         Ok(())
+    }
+
+    pub(crate) fn check_range<T>(
+        option: &'static str,
+        given: T,
+        range: RangeInclusive<T>,
+    ) -> Result<()>
+    where
+        T: PartialOrd + Debug + Display,
+    {
+        let reason = || format!("{given:?} is not from {} to {}", range.start(), range.end());
+        if range.contains(&given) { Ok(()) } else { Err(Self::invalid(option, reason())) }
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

@@ -204,11 +204,7 @@ impl Options {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        if !MEMTABLE_BYTES.contains(&self.memtable_bytes) {
-            let (given, (least, most)) = (self.memtable_bytes, MEMTABLE_BYTES.into_inner());
-            let reason = format!("{given} is not from {least} to {most}");
-            return Err(Error::invalid("memtable_bytes", reason));
-        }
+        Error::check_range("memtable_bytes", self.memtable_bytes, MEMTABLE_BYTES)?;
         self.default_keyspace.validate()
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 
 use super::Db;
-use crate::counters::Counter;
+
 use crate::error::{Error, Result};
 use crate::format::Direction::{self, Backward, Forward};
 use crate::format::{BlobHandle, Bounds, Entry, successor};
@@ -20,38 +20,28 @@ use crate::stats::ScanExplanation;
 /// An error is an item like any other to `count` and `nth`. To count keys, use
 /// `try_fold(0, |count, item| item.map(|_| count + 1))`.
 ///
-/// While it lives, the store stays open, and the memtables and table files of that moment are kept.
+/// While it lives, the store stays open, and keeps the memtables and table files that the iterator reads.
 ///
-/// Neighbouring keys and values share a buffer of about 4 KiB. To keep a few items of a long scan
-/// without their neighbours, copy them.
+/// Neighbouring keys share a buffer of up to 4 KiB, as do neighbouring values. To keep a few items of a
+/// long scan without their neighbours, copy them.
 #[must_use = "an iterator reads nothing until it is advanced"]
 pub struct Iter {
-    /// The error is one that kept the scan from being made. It is `None` once any error has been returned.
-    scan: Result<Scan, Option<Error>>,
+    /// `Err(Some(_))` if the scan could not be made, and the caller has yet to see the error. `Err(None)`
+    /// once an error has been returned.
+    pub(super) scan: Result<Scan, Option<Error>>,
     /// The range that the iterator was made for. A seek scans a part of this.
-    range: Arc<Bounds>,
+    pub(super) range: Arc<Bounds>,
     /// Set in a transaction.
-    recorder: Option<ScanRecorder>,
+    pub(super) recorder: Option<ScanRecorder>,
     /// The value that was lent last, if it came from a blob file.
-    blob: Bytes,
-    /// The room that is left in the buffer that owned keys and values share.
-    shared: BytesMut,
+    pub(super) blob: Bytes,
+    pub(super) keys: SharedBuffer,
+    pub(super) values: SharedBuffer,
     /// This field is last, so that the scan's tables are dropped before the store closes.
-    db: Db,
+    pub(super) db: Db,
 }
 
 impl Iter {
-    pub(super) fn new(
-        db: Db,
-        scan: Result<Scan>,
-        range: Arc<Bounds>,
-        recorder: Option<ScanRecorder>,
-    ) -> Self {
-        db.own_keyspace().context.counters.add(Counter::Scans, 1);
-        let (blob, shared) = Default::default();
-        Self { scan: scan.map_err(Some), range, recorder, blob, shared, db }
-    }
-
     /// Moves one end to its next key, and returns false if there is none.
     #[inline(always)]
     fn advance(&mut self, direction: Direction) -> Result<bool> {
@@ -59,7 +49,7 @@ impl Iter {
             Ok(scan) => scan.advance(direction).inspect_err(|_| self.scan = Err(None))?,
             Err(error) => return error.take().map_or(Ok(false), Err),
         };
-        if let Some(recorder) = &mut self.recorder {
+        if let Some(recorder) = &self.recorder {
             recorder.reach(has_key.then(|| entry(&self.scan, direction).key), direction);
         }
         Ok(has_key)
@@ -105,18 +95,18 @@ impl Iter {
 
     fn next_key(&mut self, direction: Direction) -> Result<Option<Bytes>> {
         let has_key = self.advance(direction)?;
-        Ok(has_key.then(|| copy(entry(&self.scan, direction).key, &mut self.shared)))
+        Ok(has_key.then(|| self.keys.copy(entry(&self.scan, direction).key)))
     }
 
     #[inline(always)]
     fn next_pair(&mut self, direction: Direction) -> Result<Option<(Bytes, Bytes)>> {
         let true = self.advance(direction)? else { return Ok(None) };
         let Entry { key, value, .. } = entry(&self.scan, direction);
-        let key = copy(key, &mut self.shared);
-        Ok(Some(match value.blob() {
-            Some(handle) => (key, self.read_blob(handle)?),
-            None => (key, copy(value.inline().unwrap_or_default(), &mut self.shared)),
-        }))
+        let key = self.keys.copy(key);
+        let Some(handle) = value.blob() else {
+            return Ok(Some((key, self.values.copy(value.inline().unwrap_or_default()))));
+        };
+        Ok(Some((key, self.read_blob(handle)?)))
     }
 
     /// Only the keys. No blob file is read.
@@ -131,8 +121,8 @@ impl Iter {
         Keys(self)
     }
 
-    /// Takes up to `limit` keys from the front, and tells what became of each run. It is the real
-    /// scan, so it counts in [`Stats`](crate::Stats).
+    /// Takes up to `limit` keys from the front, and tells for each run whether it was read or skipped. It
+    /// is the real scan, so it counts in [`Stats`](crate::Stats).
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;
@@ -161,8 +151,8 @@ impl Iter {
         Ok(ScanExplanation { keys, runs: self.scan.map_or(Vec::new(), Scan::explain) })
     }
 
-    /// Starts again: what is left is the keys of its range from `key` on, wherever either end was
-    /// before. It still shows the moment at which it was made, and works even after the last item.
+    /// Restarts both ends. The iterator then has the keys of its original range from `key` on, as they were
+    /// when it was made. This works after the last item, but not after an error.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;
@@ -200,12 +190,22 @@ fn entry(scan: &Result<Scan, Option<Error>>, direction: Direction) -> Entry<'_> 
     scan.as_ref().ok().and_then(|scan| scan.entry(direction)).expect("it is at an entry")
 }
 
-/// Copies `bytes` to a buffer that they share with their neighbours, which saves allocations.
-#[inline(always)]
-fn copy(bytes: &[u8], shared: &mut BytesMut) -> Bytes {
-    shared.reserve(if shared.capacity() < bytes.len() { bytes.len().max(4096) } else { 0 });
-    shared.extend_from_slice(bytes);
-    shared.split().freeze()
+/// The room that is left in a buffer which owned items share, and the bytes copied so far.
+#[derive(Default)]
+pub(super) struct SharedBuffer(BytesMut, usize);
+
+impl SharedBuffer {
+    #[inline(always)]
+    fn copy(&mut self, bytes: &[u8]) -> Bytes {
+        self.1 += bytes.len();
+        if self.0.capacity() < bytes.len() {
+            // Buffers start small, so that an item of a short scan keeps little memory alive.
+            let items = (self.1 + 256).min(4096) / bytes.len();
+            self.0 = BytesMut::with_capacity(items.max(1) * bytes.len());
+        }
+        self.0.extend_from_slice(bytes);
+        self.0.split().freeze()
+    }
 }
 
 impl Iterator for Iter {

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use iter::{Iter, Keys};
+use read::sealed::Inside;
 pub use read::{KeyRange, Snapshot};
 pub use transaction::{Transaction, TransactionOn, TransactionView};
 pub use write::{BatchOn, WriteBatch};
@@ -265,7 +266,7 @@ impl Db {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn compact_range(&self, range: impl KeyRange) -> Result<()> {
-        self.store().compact_range(self.own_keyspace(), &range.bounds())
+        self.store().compact_range(self.own_keyspace(), &range.bounds(Inside))
     }
 
     /// Gives every table of the keyspace the present filter policy and compression, and compacts no

@@ -6,9 +6,10 @@ use std::time::SystemTime;
 
 use arc_swap::Guard;
 use bytes::Bytes;
-use sealed::Sealed;
+use sealed::{Inside, Sealed};
 
 use super::{Db, Iter, Transaction, TransactionOn, TransactionView};
+use crate::counters::Counter;
 use crate::error::Result;
 use crate::format::{Bounds, ReadPoint, Time, Value, successor, system_time_of};
 use crate::read::{self, Lookup, RangeEstimate, Scan, ScanInput, ScanRecorder, SuperVersion};
@@ -126,7 +127,7 @@ impl Db {
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn range(&self, range: impl KeyRange) -> Iter {
-        self.reader().scan(range.bounds())
+        self.reader().scan(range.bounds(Inside))
     }
 
     /// The keys that start with `prefix`, with their values. With a prefix rule in the
@@ -162,7 +163,7 @@ impl Db {
     /// ```
     pub fn estimate(&self, range: impl KeyRange) -> Result<RangeEstimate> {
         let (view, _) = self.reader().view()?;
-        Ok(view.estimate(&range.bounds()))
+        Ok(view.estimate(&range.bounds(Inside)))
     }
 
     fn reader(&self) -> Reader<'_> {
@@ -200,7 +201,7 @@ macro_rules! read_calls {
 
             /// As [`Db::range`].
             pub fn range(&self, range: impl KeyRange) -> Iter {
-                self.reader().scan(range.bounds())
+                self.reader().scan(range.bounds(Inside))
             }
 
             /// As [`Db::prefix`].
@@ -278,7 +279,9 @@ impl Reader<'_> {
             Scan::new(ScanInput { view, point, own, range, use_filters })
         });
         let recorder = transaction.map(|tx| ScanRecorder::new(tx.read_set(db), range.clone()));
-        Iter::new(db.clone(), scan, range, recorder)
+        db.own_keyspace().context.counters.add(Counter::Scans, 1);
+        let (blob, keys, values) = Default::default();
+        Iter { scan: scan.map_err(Some), range, recorder, blob, keys, values, db: db.clone() }
     }
 }
 
@@ -362,8 +365,11 @@ impl<R: Sealed> KeyRange for R {}
 
 pub(super) mod sealed {
 
+    /// No other crate can name or make this, so none can call `bounds`.
+    pub struct Inside;
+
     pub trait Sealed {
-        fn bounds(&self) -> super::Bounds;
+        fn bounds(&self, _: Inside) -> super::Bounds;
     }
 }
 
@@ -384,7 +390,7 @@ fn bounds_of<K: AsRef<[u8]>>(range: &impl RangeBounds<K>) -> Bounds {
 macro_rules! key_ranges {
     ($($range:ty),*) => {$(
         impl<K: AsRef<[u8]>> Sealed for $range {
-            fn bounds(&self) -> Bounds {
+            fn bounds(&self, _: Inside) -> Bounds {
                 bounds_of::<K>(self)
             }
         }
@@ -395,7 +401,7 @@ key_ranges!(ops::Range<K>, ops::RangeInclusive<K>, ops::RangeFrom<K>, ops::Range
 key_ranges!(ops::RangeToInclusive<K>, (Bound<K>, Bound<K>));
 
 impl Sealed for ops::RangeFull {
-    fn bounds(&self) -> Bounds {
+    fn bounds(&self, _: Inside) -> Bounds {
         Bounds::default()
     }
 }

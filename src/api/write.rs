@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::read::sealed::Inside;
 use super::{Db, KeyRange, Transaction, TransactionOn};
 use crate::error::{Error, Result};
 use crate::format::{Bounds, MAX_BATCH_BYTES, Op, Ops, ReadPoint, Sequence, Value, time_of};
@@ -360,7 +361,7 @@ macro_rules! write_calls {
 
             /// Adds a [`Db::delete_range`].
             pub fn delete_range(&mut self, range: impl KeyRange) {
-                self.delete_bounds(&range.bounds());
+                self.delete_bounds(&range.bounds(Inside));
             }
 
             /// Adds a [`Db::delete_prefix`].

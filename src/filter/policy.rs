@@ -217,9 +217,9 @@ impl FilterPolicy {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        check_range("bits per key", self.bits_per_key, BITS_PER_KEY)?;
+        Error::check_range("bits per key", self.bits_per_key, BITS_PER_KEY)?;
         if let Some(bits) = self.range_bits_per_key {
-            check_range("range bits per key", bits, RANGE_BITS_PER_KEY)?;
+            Error::check_range("range bits per key", bits, RANGE_BITS_PER_KEY)?;
         }
         if self.adaptive && self.kind != FilterKind::Elastic {
             let reason = "only elastic filters can follow the traffic; use FilterPolicy::elastic";
@@ -230,18 +230,10 @@ impl FilterPolicy {
             return Err(Error::invalid("max_bytes", reason));
         }
         if let Some(PrefixRule::Until { nth: count, .. } | PrefixRule::Len(count)) = self.prefix {
-            check_range("prefix rule", count, 1..=MAX_KEY_BYTES)?;
+            Error::check_range("prefix rule", count, 1..=MAX_KEY_BYTES)?;
         }
         Ok(())
     }
-}
-
-fn check_range<T>(option: &'static str, given: T, allowed: RangeInclusive<T>) -> Result<()>
-where
-    T: PartialOrd + fmt::Debug + fmt::Display,
-{
-    let reason = || format!("{given:?} is not from {} to {}", allowed.start(), allowed.end());
-    if allowed.contains(&given) { Ok(()) } else { Err(Error::invalid(option, reason())) }
 }
 
 impl fmt::Display for FilterPolicy {

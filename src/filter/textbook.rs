@@ -382,14 +382,8 @@ pub(super) fn check_rate(rate: f64) -> Result<()> {
 }
 
 fn check_shape(bits: u64, hashes: u32) -> Result<()> {
-    if !(1..=MAX_BITS).contains(&bits) {
-        return Err(Error::invalid("number of bits", format!("{bits} is not from 1 to 2^60")));
-    }
-    if !(1..=MAX_HASHES).contains(&hashes) {
-        let reason = format!("{hashes} is not from 1 to {MAX_HASHES}");
-        return Err(Error::invalid("number of hashes", reason));
-    }
-    Ok(())
+    Error::check_range("number of bits", bits, 1..=MAX_BITS)?;
+    Error::check_range("number of hashes", hashes, 1..=MAX_HASHES)
 }
 
 /// The fewest bits that hold `items` at `rate` with so many hashes, found by bisection.

@@ -10,7 +10,7 @@ use crate::options::Settings;
 use crate::table::block::read_entries;
 use crate::table::{Properties, Table, TableContext, footer};
 use crate::text::{quoted, quoted_start};
-use crate::version::manifest::{self, Manifest, Section};
+use crate::version::manifest::{self, Manifest};
 use crate::version::tombstone_file;
 use crate::wal::{self, LogFile};
 
@@ -195,9 +195,10 @@ impl Spans {
 
     fn add_manifest(&mut self, file: &FileReader) -> Result<()> {
         let (mut starts, mut notes) = (Vec::new(), Vec::new());
-        let (_, manifest) = Manifest::read(file, |offset, section| {
+        let (_, manifest) = Manifest::read(file, |offset, kind, so_far| {
             starts.push(offset);
-            notes.push(describe_manifest_section(section));
+            let unknown = || ("section", "of a kind that this release passes over".into());
+            notes.push(describe_manifest_section(kind, so_far).unwrap_or_else(unknown));
         })?;
         self.add(HEADER_BYTES as u64, "magic", "a manifest's magic number and version");
         notes.insert(0, ("header", format!("replay from {}", FileName::Log(manifest.first_log))));
@@ -214,26 +215,32 @@ impl Spans {
     }
 }
 
-/// Returns the section's label and note.
-fn describe_manifest_section(section: &Section) -> (&'static str, String) {
-    match section {
-        Section::Keyspace(keyspace, Settings { filter, compaction, compression }) => {
+/// Returns the label and the note of the section that was last added to the manifest.
+fn describe_manifest_section(kind: u8, so_far: &Manifest) -> Option<(&'static str, String)> {
+    let listed = so_far.keyspaces.last()?;
+    let Settings { filter, compaction, compression } = listed.settings;
+    Some(match kind {
+        manifest::KEYSPACE => {
             let settings =
                 format!("filter {filter}; compaction {compaction:?}; compression {compression:?}");
-            ("keyspace", format!("{}: {}", describe_keyspace(keyspace), settings.to_lowercase()))
+            let name = describe_keyspace(&listed.keyspace);
+            ("keyspace", format!("{name}: {}", settings.to_lowercase()))
         }
-        Section::Run(run) => {
+        manifest::RUN => {
+            let run = listed.runs.last()?;
             let origin = if run.is_compacted { "compacted" } else { "flushed" };
             let names = Vec::from_iter(run.tables.iter().map(|table| table.name.to_string()));
             ("run", format!("{origin}: {}", names.join(" ")))
         }
-        Section::RangeTombstones(file) => ("range tombstones", file.name.to_string()),
-        Section::BlobFile(file) => ("blob file", file.name.to_string()),
-        Section::Copy => {
+        manifest::RANGE_TOMBSTONES => {
+            ("range tombstones", listed.tombstone_files.last()?.name.to_string())
+        }
+        manifest::BLOB_FILE => ("blob file", listed.blob_files.last()?.name.to_string()),
+        manifest::COPY => {
             ("copy", "a backup or a checkpoint that has not been opened for writing".into())
         }
-        Section::Unknown { .. } => ("section", "of a kind that this release passes over".into()),
-    }
+        _ => return None,
+    })
 }
 
 fn describe_keyspace(keyspace: &KeyspaceId) -> String {

@@ -27,7 +27,7 @@ pub(crate) struct MemtableSource {
     direction: Direction,
     sequence: Sequence,
     batch_keys: usize,
-    /// An entry of the last key that was visited, the position after that key, and the tree's number
+    /// An entry of the last key that was visited, the position from which to go on, and the tree's number
     /// of keys then. The position is valid until that number changes.
     last: Option<(Offset, Position, u32)>,
 }
@@ -49,8 +49,8 @@ impl MemtableSource {
         Self::new(memtable, Arc::default(), Forward, sequence)
     }
 
-    /// If `tombstone` hides the key after position `at`, returns the position before the first key that
-    /// it does not hide.
+    /// If `tombstone` hides the next key from position `at`, returns the position from which the next key
+    /// is the first that it does not hide.
     fn skip(&self, tree: &BTree, mut at: Position, tombstone: &RangeTombstone) -> Option<Position> {
         let (RangeTombstone { range, sequence }, direction) = (tombstone, self.direction);
         let next = Some(tree.arena.entry(tree.step(&mut at, direction)?));
@@ -63,7 +63,7 @@ impl MemtableSource {
     }
 }
 
-/// The position just before the key of an entry, or just after it.
+/// The position just before the key of an entry, or just after it, in ascending order.
 fn beside(tree: &BTree, entry: Offset, is_after: bool) -> Position {
     let mut position = tree.position(Some(tree.arena.entry(entry).key));
     if is_after {
@@ -73,14 +73,14 @@ fn beside(tree: &BTree, entry: Offset, is_after: bool) -> Position {
 }
 
 impl Source for MemtableSource {
-    fn fill(&mut self, buffer: &mut Buffer, skipped: Option<&RangeTombstone>) -> Result<()> {
+    fn fill(&mut self, buffer: &mut Buffer, to_skip: Option<&RangeTombstone>) -> Result<()> {
         let (tree, direction) = (&self.memtable.entries.read().0, self.direction);
         let mut position = match self.last {
             None => tree.position(self.range.near_bound(direction)),
             Some((_, position, key_count)) if key_count == tree.key_count => position,
             Some((entry, ..)) => beside(tree, entry, direction == Forward),
         };
-        if let Some(past) = skipped.and_then(|tombstone| self.skip(tree, position, tombstone)) {
+        if let Some(past) = to_skip.and_then(|tombstone| self.skip(tree, position, tombstone)) {
             (position, self.batch_keys) = (past, 2 * FIRST_BATCH_KEYS);
         }
         tree.prefetch_from(position, direction);

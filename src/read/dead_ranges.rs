@@ -17,50 +17,60 @@ use crate::range_tombstone::RangeTombstone;
 
 /// Once the ranges take about this much memory, they are all forgotten, and scans find them again.
 const MAX_BYTES: usize = 4 << 20;
-/// A scan remembers a dead range once it has stepped over this many dead keys in a row.
+/// When a stretch of dead keys ends, the scan records it if [`DeadKeys::count`] is at least this.
 pub(super) const MIN_DEAD_KEYS: usize = 32;
+/// A known dead range counts as this many dead keys, so a few more are enough to extend that range.
+pub(super) const KEYS_PER_DEAD_RANGE: usize = MIN_DEAD_KEYS - 8;
 
-/// The dead keys that a scan has stepped over since its last visible key.
+/// The stretch of dead keys that one end of a scan is in.
 #[derive(Default)]
 pub(super) struct DeadKeys {
+    /// The steps over dead keys since the last visible key, plus [`KEYS_PER_DEAD_RANGE`] for each known range.
     pub count: usize,
     pub first: Vec<u8>,
-    /// Whether a transaction's own writes have hidden any key from the scan.
-    pub is_own: bool,
+    /// The known dead range that the scan is in. Each memtable and run skips it separately, so the scan
+    /// keeps it until the merged key has passed its end.
+    pub range: Option<Arc<RangeTombstone>>,
+    /// Whether a transaction's own write has hidden any key. This stays set when a stretch ends.
+    pub has_met_own_delete: bool,
 }
 
 impl DeadKeys {
-    /// The range of these keys. It ends at the `visible` key, or else at the end of the `scanned` range.
-    pub fn range(&self, visible: Option<&[u8]>, scanned: &Bounds, way: Direction) -> Bounds {
+    /// The range from the first dead key up to the `visible` key, which it excludes, in the scan's
+    /// direction. With no visible key, it runs to the far bound of the `scanned` range.
+    pub fn stretch(&self, visible: Option<&[u8]>, scanned: &Bounds, way: Direction) -> Bounds {
+        let Bounds { start, end } = scanned;
         let (start, end) = match way {
-            Forward => (self.first.clone(), visible.or(scanned.end.as_deref()).map(Vec::from)),
-            Backward => {
-                (visible.map_or(scanned.start.clone(), successor), Some(successor(&self.first)))
-            }
+            Forward => (self.first.clone(), visible.or(end.as_deref()).map(Vec::from)),
+            Backward => (visible.map_or(start.clone(), successor), Some(successor(&self.first))),
         };
         Bounds { start, end }
     }
 }
 
-/// A dead range, and the time by which its deadlines were judged.
+/// A dead range, and the time against which the scan checked whether values had expired.
 type DeadRange = (Arc<RangeTombstone>, Time);
 
-/// Ranges that don't overlap, by their starts.
+/// Ranges that don't overlap, by their starts, and the memory that they take.
 #[derive(Default)]
-pub(crate) struct DeadRanges(RwLock<BTreeMap<Vec<u8>, DeadRange>>);
+pub(crate) struct DeadRanges(RwLock<(BTreeMap<Vec<u8>, DeadRange>, usize)>);
 
 impl DeadRanges {
     /// The range around `key`, if there is one that a reader at `point` may rely on.
     pub fn covering(&self, key: &[u8], point: ReadPoint) -> Option<Arc<RangeTombstone>> {
-        let ranges = self.0.read();
+        let (ranges, _) = &*self.0.read();
         let (_, (dead, time)) = ranges.range::<[u8], _>((Unbounded, Included(key))).next_back()?;
         let is_valid = dead.sequence - 1 <= point.sequence && *time <= point.time;
         (is_valid && !dead.range.ends_before(key)).then(|| dead.clone())
     }
 
-    /// Records that a reader at `point` sees no key in `range`. That replaces what older readers found there.
+    /// Records that a reader at `point` sees no key in `range`, in place of what older readers found there.
+    /// Does nothing if a newer reader has recorded an overlapping range.
     pub fn add(&self, range: Bounds, point: ReadPoint) {
-        let mut ranges = self.0.write();
+        let (ranges, bytes) = &mut *self.0.write();
+        if *bytes > MAX_BYTES {
+            (*ranges, *bytes) = Default::default();
+        }
         let end = range.end.as_deref().map_or(Unbounded, Excluded);
         let before_end =
             ranges.range::<[u8], _>((Unbounded, end)).rev().map(|(_, old)| old.clone());
@@ -68,21 +78,17 @@ impl DeadRanges {
         if overlapping.iter().any(|(old, _)| old.sequence - 1 > point.sequence) {
             return;
         }
-        let mut added = Vec::new();
+        let mut added = vec![(range.clone(), point.sequence + 1, point.time)];
         for (old, time) in overlapping {
-            ranges.remove(&old.range.start);
+            *bytes -= ranges.remove(&old.range.start).map_or(0, |_| old.bytes());
             // The parts of the old range on either side of the new one are still dead.
-            let parts = [Backward, Forward].into_iter().flat_map(|it| old.range.beyond(&range, it));
-            added.extend(
-                parts.map(|range| (RangeTombstone { range, sequence: old.sequence }, time)),
-            );
+            let parts = [Backward, Forward].map(|side| old.range.beyond(&range, side));
+            added.extend(parts.into_iter().flatten().map(|part| (part, old.sequence, time)));
         }
-        let new = RangeTombstone { range, sequence: point.sequence + 1 };
-        if ranges.len() > MAX_BYTES / new.bytes() {
-            ranges.clear();
-        }
-        for (dead, time) in added.into_iter().chain([(new, point.time)]) {
-            ranges.insert(dead.range.start.clone(), (Arc::new(dead), time));
+        for (range, sequence, time) in added {
+            let dead = Arc::new(RangeTombstone { range, sequence });
+            *bytes += dead.bytes();
+            ranges.insert(dead.range.start.clone(), (dead, time));
         }
     }
 }

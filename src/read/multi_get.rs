@@ -5,6 +5,7 @@ use bytes::Bytes;
 
 use super::get_outcome::Tally;
 use super::{Lookup, SuperVersion};
+use crate::env::Coldness;
 use crate::error::Result;
 use crate::format::ReadPoint;
 use crate::table::{Caching, LiveTable, OwnedValue};
@@ -95,16 +96,12 @@ fn read_blocks(
         request.table.prefetch(request.table.index.frame(request.block).start, 128);
     }
     let mut blocks = requests.chunk_by(|a, b| block_id(a) == block_id(b)).enumerate();
-    let mut needs_timing = requests.len() > 1;
+    let coldness = Coldness::default();
     while let Some((at, sharers)) = blocks.next() {
-        let (is_timed, coldness) =
-            (needs_timing && at % TIMED_EVERY == 0, &sharers[0].table.coldness);
+        let is_timed = requests.len() > 1 && at % TIMED_EVERY == 0 && !coldness.is_cold();
         coldness.time_if(is_timed, || read_block(sharers, searches, tally))?;
         if is_timed && coldness.is_cold() {
-            needs_timing = false;
-            for (_, later) in blocks.clone() {
-                later[0].table.read_ahead(later[0].block..=later[0].block);
-            }
+            blocks.clone().for_each(|(_, it)| it[0].table.read_ahead(it[0].block..=it[0].block));
         }
     }
     Ok(())

@@ -1,5 +1,5 @@
-//! A scan. It merges the memtables and the runs, and shows each key's newest entry unless that is deleted or
-//! has expired. To pass a range tombstone, it has each source skip its older entries.
+//! A scan. It merges the memtables and the runs, and shows each key's newest entry unless that is deleted
+//! or has expired. Each memtable and run skips the entries that a range tombstone hides.
 //!
 //! A *dead* key is one that is deleted or has expired. A *dead range* is a key range in which an
 //! earlier scan found only dead keys. It is kept in memory, and skipped like a range tombstone.
@@ -7,7 +7,7 @@
 use std::iter::repeat;
 use std::sync::Arc;
 
-use super::dead_ranges::{DeadKeys, MIN_DEAD_KEYS};
+use super::dead_ranges::{DeadKeys, KEYS_PER_DEAD_RANGE, MIN_DEAD_KEYS};
 use super::transaction::OWN_SEQUENCES;
 use super::{DeadRanges, OwnWrites, RunScan, ScanOutcome, SuperVersion, scan_outcome};
 use crate::cursor::{Buffer, Cursor, MergingCursor, Source};
@@ -17,7 +17,7 @@ use crate::format::Direction::{self, Forward};
 use crate::format::{Bounds, Entry, ReadPoint, Sequence};
 use crate::memtable::MemtableSource;
 use crate::range_tombstone::{RangeTombstone, TombstoneSet};
-use crate::table::{ScanReader, TableSource};
+use crate::table::{ScanOptions, TableSource};
 
 /// In a stretch of dead keys, a scan looks for a dead range that covers the second key, and then
 /// looks again once in this many keys.
@@ -26,15 +26,15 @@ const DEAD_RANGE_LOOKUP_INTERVAL: usize = 16;
 #[allow(clippy::large_enum_variant, reason = "a box would slow every seek")]
 enum ScanSource {
     Memtable(MemtableSource),
-    /// With the run's index, and whether a prefix filter has said maybe.
+    /// Also the number of the run, from 0 for the newest, and whether the run has passed a prefix filter.
     Run(TableSource, usize, bool),
 }
 
 impl Source for ScanSource {
-    fn fill(&mut self, buffer: &mut Buffer, skipped: Option<&RangeTombstone>) -> Result<()> {
+    fn fill(&mut self, buffer: &mut Buffer, to_skip: Option<&RangeTombstone>) -> Result<()> {
         match self {
-            Self::Memtable(source) => source.fill(buffer, skipped),
-            Self::Run(source, ..) => source.fill(buffer, skipped),
+            Self::Memtable(source) => source.fill(buffer, to_skip),
+            Self::Run(source, ..) => source.fill(buffer, to_skip),
         }
     }
 }
@@ -53,8 +53,8 @@ pub(crate) struct Scan {
     input: ScanInput,
     /// The front and the back. Each is opened when it is first advanced.
     ends: [Option<Box<UserCursor>>; 2],
-    /// What has become of each run. It is empty until an end is opened, and complete once the scan has
-    /// finished.
+    /// Whether the scan has read or skipped each run, and why. This is empty until an end is opened, and
+    /// complete once the scan has finished.
     runs: Vec<RunScan>,
     is_finished: bool,
 }
@@ -74,7 +74,7 @@ impl Scan {
     #[inline(always)]
     pub fn advance(&mut self, direction: Direction) -> Result<bool> {
         let end = self.ends[direction as usize].as_mut();
-        Ok(end.is_some_and(|end| end.merge.advance_below(end.limit, direction))
+        Ok(end.is_some_and(|end| end.merge.advance_below(end.fast_path_limit, direction))
             || (!self.is_finished && self.merge_to_next(direction)?))
     }
 
@@ -86,7 +86,7 @@ impl Scan {
             None => this.insert(UserCursor::open(&self.input, direction, &mut self.runs)?),
         };
         // With both ends open, each step has to check that they have not met.
-        other.iter_mut().for_each(|other| other.limit = 0);
+        other.iter_mut().for_each(|other| other.fast_path_limit = 0);
         let other_key = other.as_ref().and_then(|other| other.merge.first()?.key());
         let has_key = this.advance(&self.input, other_key)?;
         if !has_key {
@@ -101,7 +101,7 @@ impl Scan {
         self.ends[direction as usize].as_ref()?.merge.first()?.entry()
     }
 
-    /// Ends the scan, and tells what has become of each run.
+    /// Ends the scan, and tells for each run whether it was read or skipped.
     pub fn explain(mut self) -> Vec<RunScan> {
         self.finish();
         let runs = &self.input.view.version.runs;
@@ -119,7 +119,7 @@ impl Scan {
             end.report(&self.input.range, &mut self.runs);
         }
         if !std::mem::replace(&mut self.is_finished, true) {
-            scan_outcome::count(&self.input.view, &self.runs, self.input.use_filters);
+            scan_outcome::record(&self.input.view, &self.runs, self.input.use_filters);
         }
     }
 }
@@ -136,15 +136,12 @@ struct UserCursor {
     /// Whether the merging cursor is at the entry that was returned last. It moves on only when the
     /// next entry is needed.
     is_at_entry: bool,
-    /// The limit for [`MergingCursor::advance_below`], whose next entry is then the next visible
-    /// key. It is 0 if each key needs more checks, as it does if there are range tombstones.
-    limit: u64,
+    /// An abbreviated key, for [`MergingCursor::advance_below`]. An inline value below this is visible with
+    /// no further checks. 0 turns that fast path off, as range tombstones require.
+    fast_path_limit: u64,
     /// The sets of range tombstones, each with the sequence up to which the scan sees it.
     tombstones: Vec<(Arc<TombstoneSet>, Sequence)>,
-    /// The last dead range that was skipped. Some sources may have skipped more of it than others, so it has
-    /// to hide its entries until the cursor has left it.
-    dead_range: Option<Arc<RangeTombstone>>,
-    dead_keys: DeadKeys,
+    dead: DeadKeys,
 }
 
 impl UserCursor {
@@ -167,7 +164,7 @@ impl UserCursor {
         }
 
         runs.extend((runs.len()..version.runs.len()).map(RunScan::new));
-        let reader = Some(ScanReader { sequence: point.sequence, use_filters });
+        let options = Some(ScanOptions { sequence: point.sequence, use_filters, is_counted: true });
         let mut ask_filter = scan_outcome::prefix_probe(version, range);
         for (index, run) in version.runs.iter().enumerate().filter(|_| !range.is_empty()) {
             let tables = run.overlapping(range);
@@ -177,9 +174,10 @@ impl UserCursor {
                 [table] if use_filters => ask_filter(table),
                 _ => Ok(false),
             };
-            // A table that is ruled out has no key in the range, so the range lies within one block.
+            // A skip saves one read: the table has no key in the range, so a scan without the filter would
+            // read one block.
             let Ok(maybe) = verdict.map_err(|skip| runs[index].add(skip, 0, 1)) else { continue };
-            let source = TableSource::new(&run.tables, tables, range.clone(), way, reader);
+            let source = TableSource::new(&run.tables, tables, range.clone(), way, options);
             cursors.push(Cursor::new(ScanSource::Run(source, index, maybe)));
         }
 
@@ -190,15 +188,15 @@ impl UserCursor {
             cursors.iter_mut().for_each(|cursor| cursor.buffer.push_placeholder([start, &[]]));
         }
         let merge = MergingCursor::new(cursors, way)?;
-        let (is_at_entry, limit, dead_range, dead_keys) = Default::default();
-        Ok(Box::new(Self { merge, is_at_entry, limit, tombstones, dead_range, dead_keys }))
+        let (is_at_entry, fast_path_limit, dead) = Default::default();
+        Ok(Box::new(Self { merge, is_at_entry, fast_path_limit, tombstones, dead }))
     }
 
     /// Moves to the next visible key. `other_key` is the key that the other end returned last, if it is open.
     #[inline(always)]
     fn advance(&mut self, input: &ScanInput, other_key: Option<&[u8]>) -> Result<bool> {
         let direction = self.merge.direction;
-        self.limit = 0;
+        self.fast_path_limit = 0;
         if std::mem::take(&mut self.is_at_entry) {
             self.merge.advance_key()?;
         }
@@ -209,29 +207,29 @@ impl UserCursor {
             if other_key.is_some_and(has_met) {
                 return Ok(false);
             }
-            self.dead_range.take_if(|dead| dead.range.is_passed_by(key, direction));
-            let has_tombstones = !self.tombstones.is_empty() || self.dead_range.is_some();
+            self.dead.range.take_if(|dead| dead.range.is_passed_by(key, direction));
+            let has_tombstones = !self.tombstones.is_empty() || self.dead.range.is_some();
             let tombstone = has_tombstones.then(|| self.tombstone_over(key)).flatten();
             let deleted_at = tombstone.map_or(0, |tombstone| tombstone.sequence);
             if cursor.entry().is_none_or(|it| input.point.hidden_by(it, deleted_at).is_some()) {
                 self.pass_invisible(input)?;
                 continue;
             }
-            input.end_stretch(&mut self.dead_keys, Some(key), direction);
+            input.end_stretch(&mut self.dead, Some(key), direction);
             if other_key.is_none() && !has_tombstones {
-                self.limit = self.merge.limit(input.range.far_bound(direction));
+                self.fast_path_limit = self.merge.limit(input.range.far_bound(direction));
             }
             self.is_at_entry = true;
             return Ok(true);
         }
-        input.end_stretch(&mut self.dead_keys, None, direction);
+        input.end_stretch(&mut self.dead, None, direction);
         Ok(false)
     }
 
     /// The newest range tombstone or dead range over `key`.
     fn tombstone_over(&self, key: &[u8]) -> Option<&Arc<RangeTombstone>> {
         let stored = self.tombstones.iter().filter_map(|(set, up_to)| set.covering(key, *up_to));
-        let dead = self.dead_range.iter().filter(|dead| dead.range.contains(key));
+        let dead = self.dead.range.iter().filter(|dead| dead.range.contains(key));
         stored.chain(dead).max_by_key(|found| found.sequence)
     }
 
@@ -241,19 +239,18 @@ impl UserCursor {
     fn pass_invisible(&mut self, input: &ScanInput) -> Result<()> {
         let cursor = self.merge.first().expect("the merge is not at its end");
         let (key, entry) = (cursor.key().unwrap_or_default(), cursor.entry());
-        let DeadKeys { count, first, .. } = &mut self.dead_keys;
+        let DeadKeys { count, first, range, .. } = &mut self.dead;
         *count += usize::from(entry.is_some());
         if entry.is_some() && *count == 1 {
             key.clone_into(first);
-        } else if *count % DEAD_RANGE_LOOKUP_INTERVAL == 2 && self.dead_range.is_none() {
-            self.dead_range = input.dead_ranges().find_map(|(all, point)| all.covering(key, point));
-            // After a dead range, a few more dead keys are enough to extend it.
-            *count += self.dead_range.as_ref().map_or(0, |_| MIN_DEAD_KEYS - 4);
+        } else if *count % DEAD_RANGE_LOOKUP_INTERVAL == 2 && range.is_none() {
+            *range = input.dead_ranges().find_map(|(all, point)| all.covering(key, point));
+            *count += range.as_ref().map_or(0, |_| KEYS_PER_DEAD_RANGE);
         }
         let sequence = entry.map_or(0, |entry| entry.sequence);
         let tombstone = self.tombstone_over(key).filter(|it| it.sequence > sequence).cloned();
         let hidden_at = tombstone.as_ref().map_or(sequence, |tombstone| tombstone.sequence);
-        self.dead_keys.is_own |= hidden_at >= OWN_SEQUENCES;
+        self.dead.has_met_own_delete |= hidden_at >= OWN_SEQUENCES;
         match tombstone {
             Some(tombstone) => self.merge.skip(&tombstone),
             None if entry.is_some() => self.merge.advance_key(),
@@ -272,7 +269,7 @@ impl UserCursor {
             let outcome = match cost.fetches {
                 0 if cost.saved_reads > 0 => ScanOutcome::RangeFilterSkip,
                 0 => ScanOutcome::RangeSkip,
-                _ if cursor.has_moved() => ScanOutcome::Used,
+                _ if cursor.buffer.has_had_entry || cursor.at > 0 => ScanOutcome::Used,
                 _ if cursor.entry().is_some_and(|it| Some(it.key) == last_key) => ScanOutcome::Used,
                 _ if cost.has_asked_filter => ScanOutcome::FalsePositive,
                 _ if *maybe && cursor.key().is_none_or(is_over) => ScanOutcome::FalsePositive,
@@ -296,9 +293,11 @@ impl ScanInput {
     #[inline(always)]
     fn end_stretch(&self, keys: &mut DeadKeys, visible: Option<&[u8]>, direction: Direction) {
         if std::mem::take(&mut keys.count) >= MIN_DEAD_KEYS {
-            let to =
-                if keys.is_own { self.dead_ranges().next() } else { self.dead_ranges().last() };
-            to.inspect(|(all, point)| all.add(keys.range(visible, &self.range, direction), *point));
+            let mut all = self.dead_ranges();
+            let to = if keys.has_met_own_delete { all.next() } else { all.last() };
+            to.inspect(|(all, point)| {
+                all.add(keys.stretch(visible, &self.range, direction), *point)
+            });
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Which runs a scan skips by their prefix filters, and what became of each run, for the counters and for `explain`.
+//! Which runs a scan skips by their prefix filters, and the record of whether it read or skipped each run.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,7 +24,7 @@ pub struct RunScan {
     pub run: usize,
     /// The file name of its first table that overlaps the range, or else of the nearest.
     pub file: String,
-    /// What came of it.
+    /// Whether it was read or skipped, and why.
     pub outcome: ScanOutcome,
     /// Its data blocks that were read from files.
     pub block_reads: u64,
@@ -46,8 +46,9 @@ impl RunScan {
     }
 }
 
-/// Adds a finished scan to the counters.
-pub(super) fn count(view: &SuperVersion, runs: &[RunScan], use_filters: bool) {
+/// Adds a finished scan to the counters, and counts its wasted reads. At [`MIN_WASTED_READS`] it arms the
+/// timer that wakes the compaction thread.
+pub(super) fn record(view: &SuperVersion, runs: &[RunScan], use_filters: bool) {
     let counters = view.counters().local();
     let mut runs_read = 0;
     for run in runs {
@@ -55,7 +56,7 @@ pub(super) fn count(view: &SuperVersion, runs: &[RunScan], use_filters: bool) {
         counters.add(Counter::ScanSavedReads, run.saved_reads);
         runs_read += u64::from(run.outcome as u8 > RangeFilterSkip as u8);
     }
-    // A handle with filters off is there to measure the store, and so must not change it.
+    // A scan with filters off is a measurement. It must not trigger a flush or a compaction.
     if !use_filters || runs_read == 0 || !counters.is_sampled(SAMPLE_ONE_IN) {
         return;
     }
@@ -77,20 +78,24 @@ pub(super) fn count(view: &SuperVersion, runs: &[RunScan], use_filters: bool) {
 /// runs were compacted.
 #[derive(Default)]
 pub(crate) struct WastedReads {
+    /// The estimated number of runs read, beyond one for each scan.
     pub in_runs: AtomicU64,
-    /// Scans that had to seek in the memtable too, since its write `last_write`. While the memtable takes
-    /// writes, a flush would not help.
+    /// The estimated number of scans that sought in the memtable since its last write. While the memtable
+    /// takes writes, a flush would not help.
     pub in_memtable: AtomicU64,
+    /// The memtable's last sequence when a scan was last counted.
     pub last_write: AtomicU64,
 }
 
-/// Returns a function that asks a table about the prefix that all of `range` lies within. That gives
-/// the kind of skip if the table is ruled out, and otherwise whether a filter has said maybe.
+/// Returns a function that asks a table about the prefix that all of `range` lies within. `Err` says to
+/// skip the table, and why. `Ok(true)` says that its filter may have the prefix. `Ok(false)` says that no
+/// filter applies.
 pub(super) fn prefix_probe(
     version: &Version,
     range: &Bounds,
 ) -> impl FnMut(&LiveTable) -> Result<bool, ScanOutcome> {
-    // Each table goes by the rule that it was built with, which is usually that of the table before.
+    // Each table stores the rule that extracts a key's prefix. Most tables have the same rule, so the
+    // prefix is hashed again only when the rule changes.
     let (mut rule, mut hashed_prefix, mut is_sampled) = (None, None, None);
     move |table| {
         if rule != table.properties.prefix_rule {
@@ -99,10 +104,12 @@ pub(super) fn prefix_probe(
             hashed_prefix = prefix.map(|prefix| (prefix, prefix_hash(prefix)));
         }
         let Some((prefix, hash)) = hashed_prefix else { return Ok(false) };
+        // The window is the range of what follows the prefix in the table's keys.
         if table.window.as_ref().is_some_and(|window| !window.overlaps(range, prefix)) {
             return Err(WindowSkip);
         }
-        // A scan asks every run, whatever the newer ones have, so each may lack the prefix.
+        // An adaptive filter gets memory by its table's misses. A scan probes every run, even if a newer
+        // run has the prefix, so each probe counts as a possible miss.
         if *is_sampled.get_or_insert_with(|| version.samples_traffic(1)) {
             table.traffic.count_miss();
         }

@@ -10,21 +10,22 @@ use super::{DeadRanges, SuperVersion};
 use crate::cursor::Cursor;
 use crate::error::Result;
 use crate::filter::key_hash;
-use crate::format::Direction::{self, Backward, Forward};
-use crate::format::{Bounds, Sequence, is_less};
+
+use crate::format::{Bounds, Direction, Sequence, is_less, successor};
 use crate::memtable::Memtable;
 use crate::range_tombstone::RangeTombstone;
-use crate::table::TableSource;
+use crate::table::{ScanOptions, TableSource};
 
 /// A transaction numbers its own writes from here, so that they are newer than any write in the store.
 pub(super) const OWN_SEQUENCES: Sequence = 3 << 62;
 
-/// A transaction's writes to one keyspace. A clone goes on showing those made until then.
+/// A transaction's writes to one keyspace. A clone keeps its own `last_sequence`, so it does not see later
+/// writes.
 #[derive(Clone)]
 pub(crate) struct OwnWrites {
     pub memtable: Arc<Memtable>,
     pub last_sequence: Sequence,
-    /// The ranges that are dead only because of these writes (see `dead_ranges.rs`).
+    /// Dead ranges (`dead_ranges.rs`) that may depend on these writes. Only this transaction may use them.
     pub(super) dead_ranges: Arc<DeadRanges>,
 }
 
@@ -39,61 +40,67 @@ impl OwnWrites {
 #[derive(Default)]
 pub(crate) struct ReadSet {
     pub keys: HashSet<Box<[u8]>>,
-    /// The key ranges that scans have read. None is empty.
+    /// The key ranges that ended scans have read, in order. No two of them touch.
     ranges: Vec<Bounds>,
+    /// The scans that have not been merged into `ranges`.
+    scans: Vec<Arc<Mutex<Progress>>>,
+}
+
+/// How far a scan has gone.
+struct Progress {
+    range: Arc<Bounds>,
+    /// The last key that the scan's front has returned, and the last that its back has.
+    last_keys: [Option<Vec<u8>>; 2],
+    is_complete: bool,
 }
 
 /// An iterator's link to its transaction, which may commit while the iterator lives.
 pub(crate) struct ScanRecorder {
     reads: Arc<Mutex<ReadSet>>,
-    range: Arc<Bounds>,
-    /// Where the read set has the range that the scan's front has passed, and that of its back.
-    indexes: [Option<usize>; 2],
+    progress: Arc<Mutex<Progress>>,
 }
 
 impl ScanRecorder {
     pub fn new(reads: Arc<Mutex<ReadSet>>, range: Arc<Bounds>) -> Self {
-        let mut set = reads.lock();
-        // A live recorder knows its ranges by their indexes, so merge only if there is no other.
-        if Arc::strong_count(&reads) == 2 && set.ranges.len() == set.ranges.capacity() {
-            set.merge();
-            // Room for as many again keeps the merges' total time linear.
-            let len = set.ranges.len();
-            set.ranges.reserve(len);
-        }
-        drop(set);
-        Self { reads, range, indexes: [None; 2] }
+        let progress = Progress { range, last_keys: [None, None], is_complete: false };
+        let progress = Arc::new(Mutex::new(progress));
+        reads.lock().add_scan(progress.clone());
+        Self { reads, progress }
     }
 
     pub fn restart(&mut self, range: Arc<Bounds>) {
-        (self.range, self.indexes) = (range, [None; 2]);
+        *self = Self::new(self.reads.clone(), range);
     }
 
     /// Records that one end of the scan has come to `key`, or with `None` that no key is left.
-    pub fn reach(&mut self, key: Option<&[u8]>, direction: Direction) {
-        let (ranges, index) =
-            (&mut self.reads.lock().ranges, &mut self.indexes[direction as usize]);
-        if index.is_none() && !self.range.is_empty() {
-            *index = Some(ranges.len());
-            ranges.push(Bounds::clone(&self.range));
-        }
-        // After the commit the index may be stale, and then nothing reads the ranges.
-        let Some(passed) = index.and_then(|index| ranges.get_mut(index)) else { return };
-        match (key, direction) {
-            (None, _) => passed.clone_from(&self.range),
-            (Some(key), Backward) => key.clone_into(&mut passed.start),
-            (Some(key), Forward) => {
-                let end = passed.end.get_or_insert_default();
-                key.clone_into(end);
-                end.push(0);
-            }
-        }
+    pub fn reach(&self, key: Option<&[u8]>, direction: Direction) {
+        let progress = &mut *self.progress.lock();
+        let Some(key) = key else { return progress.is_complete = true };
+        key.clone_into(progress.last_keys[direction as usize].get_or_insert_default());
     }
 }
 
 impl ReadSet {
-    /// Sorts the ranges, and joins those that touch.
-    fn merge(&mut self) {
+    fn add_scan(&mut self, scan: Arc<Mutex<Progress>>) {
+        if self.scans.len() == self.scans.capacity() {
+            self.merge_scans(|scan| Arc::strong_count(scan) == 1);
+            // With this much room, the next sort waits until the number of ranges could have doubled.
+            self.scans.reserve(self.scans.len() + self.ranges.len() + 16);
+        }
+        self.scans.push(scan);
+    }
+
+    fn merge_scans(&mut self, has_ended: impl Fn(&Arc<Mutex<Progress>>) -> bool) {
+        for scan in self.scans.extract_if(.., |scan| has_ended(scan)) {
+            let Progress { range, last_keys: [front, back], is_complete } = &mut *scan.lock();
+            let (start, end) = (|| range.start.clone(), || range.end.clone());
+            if *is_complete && !range.is_empty() {
+                self.ranges.push(Bounds::clone(range));
+            }
+            let front = front.as_deref().map(successor);
+            self.ranges.extend(front.map(|after| Bounds { start: start(), end: Some(after) }));
+            self.ranges.extend(back.take().map(|last| Bounds { start: last, end: end() }));
+        }
         self.ranges.sort_by(|a, b| a.start.iter().cmp(&b.start));
         self.ranges.dedup_by(|next, merged| {
             let touches = merged.end.as_ref().is_none_or(|end| !is_less(end, &next.start));
@@ -106,7 +113,7 @@ impl ReadSet {
 
     /// Whether any write after `sequence` has touched what was read. The caller holds the write lock.
     pub fn has_changed(&mut self, view: &SuperVersion, sequence: Sequence) -> Result<bool> {
-        self.merge();
+        self.merge_scans(|_| true);
         let tombstones = view.range_tombstones();
         for deleted in tombstones.iter().rev().take_while(|newer| newer.sequence > sequence) {
             let at = self.ranges.partition_point(|range| range.ends_before(&deleted.range.start));
@@ -133,25 +140,28 @@ impl SuperVersion {
             || self.version.find_newer(all_runs, key, sequence, Sequence::MAX)?.is_some())
     }
 
-    /// Whether any key in `range` has an entry newer than `sequence`. It passes over the memtables, tables
-    /// and blocks that have nothing newer, and those are usually all.
+    /// Whether any key in `range` has an entry newer than `sequence`. It looks only in the memtables,
+    /// tables and blocks that have such a sequence. Usually none has, so no block is read.
     fn has_newer_entry(&self, range: &Bounds, sequence: Sequence) -> Result<bool> {
         if self.memtables.iter().any(|memtable| memtable.has_newer(range, sequence)) {
             return Ok(true);
         }
 
-        // Skipping this leaves only the newer entries.
+        // This temporary tombstone hides every entry up to `sequence`. The cursor uses it to pass old
+        // blocks without reading them.
         let older = RangeTombstone { range: range.clone(), sequence: sequence + 1 };
+        let options = ScanOptions { sequence: Sequence::MAX, use_filters: true, is_counted: false };
         for run in &self.version.runs {
             let tables = run.overlapping(range);
             if run.tables[tables.clone()].iter().all(|table| table.properties.newest <= sequence) {
                 continue;
             }
-            let source = TableSource::new(&run.tables, tables, range.clone().into(), Forward, None);
-            let mut cursor = Cursor::new(source);
+            let (shared, way) = (Arc::new(range.clone()), Direction::Forward);
+            let mut cursor =
+                Cursor::new(TableSource::new(&run.tables, tables, shared, way, Some(options)));
             cursor.advance()?;
-            while let Some(entry) = cursor.entry().filter(|entry| !range.ends_before(entry.key)) {
-                if entry.sequence > sequence {
+            while cursor.key().is_some_and(|key| !range.ends_before(key)) {
+                if cursor.entry().is_some_and(|entry| entry.sequence > sequence) {
                     return Ok(true);
                 }
                 cursor.skip(&older)?;

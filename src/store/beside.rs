@@ -54,7 +54,7 @@ fn try_capture_files(
     mode: ReadMode,
     files: &mut Files,
 ) -> Result<bool> {
-    let (_, manifest) = Manifest::read(manifest_file, |_, _| ())?;
+    let (_, manifest) = Manifest::read(manifest_file, |_, _, _| ())?;
     let listed = BTreeSet::from_iter(manifest.files());
     files.retain(|name, _| listed.contains(name));
     for &name in &listed {

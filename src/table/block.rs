@@ -7,11 +7,14 @@
 //! interval        for each entry: bytes shared with the previous key | the entry with the rest of its key
 //! ```
 //!
-//! The restart array is the block's own index, so a look-up checks and walks only that and one
-//! interval. It has each interval's end, in `width` bytes. The first keys of all intervals have a
-//! common prefix. For each interval but the first, the array has its *abbreviated key*: the 4 bytes
-//! after that prefix. The first key of an interval is prefix-compressed against the block's first
-//! key. All entries of one key lie in one interval.
+//! A *slice* is a length and then so many bytes. The form is 2 for a plain block and 3 for LZ4, and in
+//! version 1 it was 0 and 1. The checksum of a compressed frame covers its header too.
+//!
+//! The restart array is the block's own index, so a look-up checks and walks only that and one interval. It
+//! has each interval's end, in `width` bytes. The first keys of all intervals have a common prefix. For
+//! each interval but the first, the array has its *abbreviated key*: the 4 bytes after that prefix. The
+//! first key of an interval is prefix-compressed against the block's first key. All entries of one key lie
+//! in one interval.
 //!
 //! Older files have two more layouts. In version 2, a block with no abbreviated keys may spread its only key
 //! over several intervals. A block of version 1 is checksummed whole, as part of its frame:
@@ -51,9 +54,11 @@ const SHORT: usize = 32;
 /// Why a block can't be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
+    /// A checksum, a length or the padding is wrong.
     Checksum,
     Malformed,
-    /// The checksum is right, so a later release wrote it.
+    /// The frame's form or an entry's kind is unknown. The checksum is right, so a later release wrote the
+    /// block.
     UnknownKind,
 }
 
@@ -69,16 +74,17 @@ impl Fault {
     }
 }
 
-/// The length of the frame that starts with `header`, unless that is plainly no header. Salvage uses
-/// this to walk a table that has lost its index.
+/// The frame's length in `header`, or `None` if the length or the form is impossible. Salvage (like
+/// LevelDB's `RepairDB`) uses this to walk a table that has lost its index.
 pub(crate) fn frame_len(header: &[u8]) -> Option<u64> {
     let lengths = (FRAME_HEADER_BYTES + CRC_BYTES) as u64..1 << 32;
     Some(LittleEndian::read_u48(header))
         .filter(|len| header[FRAME_HEADER_BYTES - 1] <= LZ4 && lengths.contains(len))
 }
 
-/// Returns `None` if the block lies in `frame` as it is, after the header. Otherwise, checks the whole
-/// frame and returns the block, decompressed and in the present layout.
+/// Returns `None` for a plain frame. The caller reads that block in place, and must verify its checksums.
+/// For any other form, checks the whole frame and returns the block, decompressed and in the present
+/// layout.
 #[inline]
 pub(crate) fn unpack(frame: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
     let header = frame.first_chunk::<FRAME_HEADER_BYTES>();
@@ -100,7 +106,8 @@ pub(crate) fn unpack(frame: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
 
 /// Lays a block of version 1 out as one restart interval. It has been checked, so its new checksums stay 0.
 fn upgrade(block: &[u8]) -> Option<Vec<u8>> {
-    /// A restart array's length, and its fields up to the interval's end: no first key, and a width of 8.
+    /// The restart array's length (12), the first key's length (0), the prefix length (0), the interval
+    /// count (1) and the width (8). The interval's end follows.
     const ONE_INTERVAL: &[u8] = &[12, 0, 0, 1, 8];
     let (rest, trailer) = block.split_last_chunk::<4>()?;
     let [count, padding] = [0, 2].map(|at| usize::from(LittleEndian::read_u16(&trailer[at..])));
@@ -201,14 +208,15 @@ impl RestartArray {
         self.intervals.start.saturating_add(offset)
     }
 
-    /// The unchecked bytes of some intervals, unless their offsets are malformed.
+    /// The stored bytes of some intervals, with their checksums, unless their offsets are malformed. This
+    /// verifies nothing.
     #[inline(always)]
     pub fn stored<'a>(&self, bytes: &'a [u8], numbers: Range<usize>) -> Option<&'a [u8]> {
         let range = self.offset(bytes, numbers.start)..self.offset(bytes, numbers.end);
         bytes[..self.intervals.end].get(range)
     }
 
-    /// The entries of an interval, once they have been checked.
+    /// Verifies an interval's checksum, unless `is_checked` is set, and returns its entries.
     #[inline(always)]
     fn interval<'a>(&self, bytes: &'a [u8], number: usize) -> Result<&'a [u8], Fault> {
         let stored = self.stored(bytes, number..number + 1).ok_or(Fault::Malformed)?;
@@ -248,8 +256,9 @@ impl RestartArray {
         })
     }
 
-    /// Finds the last interval whose first key is not greater than the key of a new `search`. Returns
-    /// `None` if the block starts after that key. It leaves `search` past the block's first key.
+    /// Finds the last interval whose first key is not greater than `search.key`. Returns `None` if the
+    /// block starts after that key. `search.matched` must be 0. On return, `search` has been compared with
+    /// the block's first key.
     #[inline(always)]
     fn seek(&self, bytes: &[u8], search: &mut KeySearch) -> Result<Option<usize>, Fault> {
         if search.compare_next(0, &bytes[self.first_key.clone()]).is_gt() {
@@ -318,10 +327,11 @@ impl RestartArray {
             let (mut rest, mut key) = (Reader(self.interval(bytes, number)?), first_key.clone());
             while !rest.is_empty() {
                 let (shared, entry) = next_entry(&mut rest)?;
-                let unshared = (key.end - key.start).checked_sub(shared).ok_or(Fault::Malformed)?;
-                let is_new_key = !entry.key.is_empty() || unshared > 0;
+                let dropped_len =
+                    (key.end - key.start).checked_sub(shared).ok_or(Fault::Malformed)?;
+                let is_new_key = !entry.key.is_empty() || dropped_len > 0;
                 if is_new_key {
-                    let (shared, rest) = (key.start..key.end - unshared, offset_of(entry.key));
+                    let (shared, rest) = (key.start..key.end - dropped_len, offset_of(entry.key));
                     key = append_key(keys, used, shared, &bytes[rest..], entry.key.len())?;
                     used = key.end;
                 }

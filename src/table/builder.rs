@@ -136,7 +136,7 @@ impl TableBuilder {
         if compressed.is_some() {
             put_checksum(&mut self.buffer, start);
         }
-        Index::encode_block(&self.separator, len, &mut self.index);
+        Index::encode_entry(&self.separator, len, &mut self.index);
         self.write_buffered()
     }
 

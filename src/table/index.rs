@@ -4,8 +4,9 @@
 //! for each block: separator slice | length of its frame, varint
 //! ```
 //!
-//! A separator is the shortest prefix of a block's first key that is greater than every key before
-//! it. The first block's is its whole first key. Version 2 stores twice the length, plus an unused flag.
+//! A separator is the shortest prefix of a block's first key that is greater than every key before it. The
+//! first block's is its whole first key. A *slice* is a length and then so many bytes. In version 2, the
+//! frame's length is shifted left by one bit, and readers ignore the low bit.
 
 use std::array::from_fn;
 use std::ops::Range;
@@ -39,7 +40,7 @@ pub(crate) struct Index {
 }
 
 impl Index {
-    pub fn encode_block(separator: &[u8], frame_len: usize, out: &mut Vec<u8>) {
+    pub fn encode_entry(separator: &[u8], frame_len: usize, out: &mut Vec<u8>) {
         put_slice(out, separator);
         put_varint(out, frame_len as u64);
     }
@@ -60,10 +61,10 @@ impl Index {
         separators.extend_from_slice(&table.last_key[prefix_len..]);
         separator_offsets.push(separators.len().try_into().ok()?);
         let mut nodes = Vec::new();
-        for level in levels(Some(abbreviated.len()).filter(|&blocks| blocks > 0)?) {
+        for shift in shifts(Some(abbreviated.len()).filter(|&blocks| blocks > 0)?) {
             let node =
-                |some: &[u64]| Node(from_fn(|at| *some.get(at << level).unwrap_or(&u64::MAX)));
-            nodes.extend(abbreviated.chunks(FAN_OUT << level).map(node));
+                |some: &[u64]| Node(from_fn(|at| *some.get(at << shift).unwrap_or(&u64::MAX)));
+            nodes.extend(abbreviated.chunks(FAN_OUT << shift).map(node));
         }
         Some(Self {
             prefix_len,
@@ -77,25 +78,25 @@ impl Index {
 
     /// The only block that can hold `key`, which must lie in the table's key range.
     ///
-    /// Before the search waits for its last level, it guesses the block, and prefetches a byte there
-    /// from `mmap`, which may be empty. Even a near guess starts the slow translation of that address.
+    /// Before it reads a leaf of the search tree, it guesses the block, and prefetches that address in
+    /// `mmap`, which may be empty. A guess on or near the right page starts the slow page-table walk early.
     #[inline]
     pub fn block_for(&self, key: &[u8], mmap: &[u8]) -> usize {
         let key = key.get(self.prefix_len..).unwrap_or_default();
         let (target, blocks) = (abbreviate(key), self.block_count());
         let starts_by_key = |block: usize| block < blocks && self.separator(block) <= key;
         let (mut block, mut level_start) = (0, 0);
-        for level in levels(blocks) {
-            let Node(abbreviated) = &self.nodes[level_start + (block >> level) / FAN_OUT];
+        for shift in shifts(blocks) {
+            let Node(abbreviated) = &self.nodes[level_start + (block >> shift) / FAN_OUT];
             prefetch_lines::<2, _>(abbreviated);
-            if level == 0 {
+            if shift == 0 {
                 prefetch_lines::<3, _>(&self.block_offsets[block..]);
             }
-            let is_before = |at: usize| starts_by_key(block + (at << level));
+            let is_before = |at: usize| starts_by_key(block + (at << shift));
             let child = count_before(abbreviated, target, is_before).saturating_sub(1);
-            block += child << level;
-            level_start += ((blocks - 1) >> level) / FAN_OUT + 1;
-            if level == FAN_OUT_BITS {
+            block += child << shift;
+            level_start += ((blocks - 1) >> shift) / FAN_OUT + 1;
+            if shift == FAN_OUT_BITS {
                 let end = abbreviated.get(child + 1).copied().unwrap_or(u64::MAX);
                 let guess =
                     block + (FAN_OUT as f32 * share(abbreviated[child]..end, target)) as usize;
@@ -112,7 +113,8 @@ impl Index {
         share(self.abbreviated(block)..self.abbreviated(block + 1), abbreviate(rest))
     }
 
-    /// Whether all the keys of `block` are at least `key`, which must lie in the table's key range.
+    /// Whether `key` is at most the block's separator. If so, no key of the block is less than `key`. `key`
+    /// must lie in the table's key range.
     pub fn starts_from(&self, block: usize, key: &[u8]) -> bool {
         let rest = key.get(self.prefix_len..).unwrap_or_default();
         let by_abbreviation = abbreviate(rest).cmp(&self.abbreviated(block));
@@ -151,8 +153,9 @@ fn share(keys: Range<u64>, target: u64) -> f32 {
     target.wrapping_sub(keys.start) as f32 / keys.end.wrapping_sub(keys.start) as f32
 }
 
-/// The search tree's levels, from the top down. Level `n` has the separator of every 2ⁿth block.
-fn levels(blocks: usize) -> impl Iterator<Item = u32> {
+/// One shift for each level of the search tree, root first. A level has the separator of every `1 <<
+/// shift`th block.
+fn shifts(blocks: usize) -> impl Iterator<Item = u32> {
     (0..((blocks - 1) | 1).ilog2() / FAN_OUT_BITS + 1).rev().map(|depth| depth * FAN_OUT_BITS)
 }
 
@@ -166,7 +169,7 @@ mod tests {
         let separator = |block: usize| format!("key/{:04}/same/{:02}", block / 40, block % 40);
         for blocks in [1, 2, 16, 17, 256, 257, 4097] {
             let mut bytes = Vec::new();
-            (0..blocks).for_each(|at| Index::encode_block(separator(at).as_bytes(), 9, &mut bytes));
+            (0..blocks).for_each(|at| Index::encode_entry(separator(at).as_bytes(), 9, &mut bytes));
             let (first_key, last_key) = (separator(0).into(), "key/z".into());
             let table = Properties { first_key, last_key, ..Properties::default() };
             let index = Index::decode(&bytes, 3, &table).unwrap();

@@ -38,7 +38,7 @@ pub(crate) use live::LiveTable;
 use parking_lot::Mutex;
 pub(crate) use properties::Properties;
 use quick_cache::Weighter;
-pub(crate) use source::{ScanReader, TableSource};
+pub(crate) use source::{ScanOptions, TableSource};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::blob::{BlobFile, BlobFiles};

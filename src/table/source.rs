@@ -1,9 +1,11 @@
 //! A cursor's source for the tables of one sorted run.
 //!
-//! In a scan it reads no block before it must. It first offers a placeholder (a key with no entry:
-//! see `cursor.rs`) from the index. Until it has found an entry, it then offers a tighter
-//! placeholder from the range filter. So the range filter is asked just when a scan without it
-//! would read, and each block that the filter spares is exactly one read saved.
+//! In a scan it reads no block before it must. Before each block it offers a placeholder (a key with no
+//! entry: see `cursor.rs`) from the index, unless the scan starts inside that block.
+//!
+//! A table may have a *range filter*, which tells whether a block may have a key in a range, and gives a
+//! bound on the nearest such key. Until the source has found an entry, it asks that filter just before it
+//! would read a block. So each block that the filter spares is exactly one read saved.
 
 use std::iter::once;
 use std::ops::Range;
@@ -25,11 +27,13 @@ use crate::range_tombstone::RangeTombstone;
 const FIRST_READ_AHEAD_BLOCKS: usize = 4;
 const MAX_READ_AHEAD_BLOCKS: usize = 256;
 
-/// What a user's scan sees. Its source gives only the newest entry of each key, up to `sequence`.
+/// The settings of a scan. Its source gives only the newest entry of each key, up to `sequence`.
 #[derive(Clone, Copy)]
-pub(crate) struct ScanReader {
+pub(crate) struct ScanOptions {
     pub sequence: Sequence,
     pub use_filters: bool,
+    /// Whether the block reads count in [`Stats`](crate::Stats).
+    pub is_counted: bool,
 }
 
 /// What a source has done so far.
@@ -41,7 +45,6 @@ pub(crate) struct ReadCost {
     /// Blocks that the range filter has ruled out or put off, and that have not been fetched since.
     pub saved_reads: u64,
     pub has_asked_filter: bool,
-    decodes: usize,
 }
 
 /// What the source does next with its current block.
@@ -51,7 +54,7 @@ enum Step {
     AskFilter,
     /// With `true`, the read has been counted as saved.
     Fetch(bool),
-    /// Decode the next restart interval.
+    /// Decode more restart intervals. If none is left, the source moves to the next block.
     Decode,
 }
 
@@ -59,9 +62,9 @@ pub(crate) struct TableSource {
     tables: Arc<[LiveTable]>,
     range: Arc<Bounds>,
     direction: Direction,
-    /// `None` in a compaction, which gets every entry and no placeholders. Its reads bypass the
-    /// block cache, and don't count in [`Stats`](crate::Stats).
-    reader: Option<ScanReader>,
+    /// `None` in a compaction or an inspection. The source then gives every entry and no placeholders, and
+    /// bypasses the block cache.
+    options: Option<ScanOptions>,
     step: Step,
     at: Position,
     pub cost: ReadCost,
@@ -86,11 +89,11 @@ impl TableSource {
         indexes: Range<usize>,
         range: Arc<Bounds>,
         direction: Direction,
-        reader: Option<ScanReader>,
+        options: Option<ScanOptions>,
     ) -> Self {
         let at = Position { later_tables: indexes, ..Position::default() };
         let (tables, cost) = (tables.clone(), ReadCost::default());
-        let mut source = Self { tables, range, direction, reader, step: Step::Decode, at, cost };
+        let mut source = Self { tables, range, direction, options, step: Step::Decode, at, cost };
         source.next_block();
         // If the range starts inside the table, a placeholder would lie before that start.
         let table = &source.tables[source.at.table];
@@ -124,11 +127,12 @@ impl TableSource {
             self.at.table = self.direction.next(&mut self.at.later_tables)?;
             self.at.later_blocks = self.tables[self.at.table].blocks_in(&self.range);
         }
-        self.step = self.reader.map_or(Step::Fetch(false), |_| Step::OfferPlaceholder);
+        self.step = self.options.map_or(Step::Fetch(false), |_| Step::OfferPlaceholder);
         self.direction.next(&mut self.at.later_blocks).map(|block| self.at.block = block)
     }
 
-    /// Offers the current block's separator as a placeholder, or going backward the next block's.
+    /// Going forward, offers the current block's separator (its index key) as a placeholder. Going
+    /// backward, offers the separator of `block + 1`, which is an upper bound for this block.
     fn offer_placeholder(&self, buffer: &mut Buffer) -> Step {
         let table = &self.tables[self.at.table];
         let separator = self.at.block + usize::from(self.direction == Backward);
@@ -141,7 +145,7 @@ impl TableSource {
 
     fn ask_filter(&mut self, buffer: &mut Buffer) -> Step {
         let (table, block) = (&self.tables[self.at.table], self.at.block);
-        let use_filters = self.reader.is_some_and(|reader| reader.use_filters);
+        let use_filters = self.options.is_some_and(|options| options.use_filters);
         let filter = table.range_filter.as_ref().filter(|_| use_filters);
         let Some(filter) = filter else { return Step::Fetch(false) };
 
@@ -166,8 +170,9 @@ impl TableSource {
     /// Fetches the current block, and decodes its first entries in the range.
     fn fetch(&mut self, was_saved: bool, buffer: &mut Buffer) -> Result<Step> {
         let (table, fetches) = (&self.tables[self.at.table], self.cost.fetches);
-        // A seek reads ahead at once in a table that has been missing the page cache. In any other
-        // table the second fetch is the one that is timed, so that most seeks read no clock.
+        // The source times one fetch, to learn whether the table is in the page cache. If the table was
+        // last found cold, the source times the first fetch, and reads ahead at once. Otherwise it times
+        // the second fetch, so that most seeks read no clock.
         let is_timed = fetches == usize::from(!table.coldness.is_cold());
         let ahead = fetches.clamp(FIRST_READ_AHEAD_BLOCKS, MAX_READ_AHEAD_BLOCKS);
         if fetches.is_multiple_of(ahead.next_power_of_two()) && (fetches > 0 || is_timed) {
@@ -176,13 +181,13 @@ impl TableSource {
             table.read_ahead(first..=first + count);
         }
         let caching = if fetches == 0 { Caching::Fill } else { Caching::Peek };
-        let caching = self.reader.map_or(Caching::Bypass, |_| caching);
+        let caching = self.options.map_or(Caching::Bypass, |_| caching);
         let block =
             table.coldness.time_if(is_timed, || table.fetch_block(self.at.block, caching))?;
 
         self.cost.fetches += 1;
         self.cost.saved_reads -= u64::from(was_saved);
-        if block.was_read && self.reader.is_some() {
+        if block.was_read && self.options.is_some_and(|options| options.is_counted) {
             self.cost.block_reads += 1;
             table.context.counters.add(Counter::ScanBlockReads, 1);
         }
@@ -203,17 +208,14 @@ impl TableSource {
         Ok(Step::Decode)
     }
 
-    /// Decodes the block's next restart interval. The longer a scan goes on, the more it takes at a time.
+    /// Decodes the block's next restart intervals: at first one at a time, and more as the scan goes on.
     fn decode(&mut self, buffer: &mut Buffer) -> Result<Step> {
         let Position { restarts, later_intervals: left, .. } = &mut self.at;
-        let wanted = if restarts.is_indivisible() { usize::MAX } else { 1 + self.cost.decodes / 4 };
+        let wanted = if restarts.is_indivisible() { usize::MAX } else { self.cost.fetches };
         let count = wanted.min(left.len());
-        let numbers;
-        (numbers, *left) = match self.direction {
-            Forward => (left.start..left.start + count, left.start + count..left.end),
-            Backward => (left.end - count..left.end, left.start..left.end - count),
-        };
-        self.cost.decodes += 1;
+        let first = if self.direction == Forward { left.start } else { left.end - count };
+        let numbers = first..first + count;
+        self.direction.walk(left).take(count).for_each(drop);
 
         // Prefetch as many bytes as these intervals have, a little further on.
         let bytes = buffer.block.as_deref().unwrap_or_default();
@@ -221,7 +223,8 @@ impl TableSource {
         let distance = stored.len() as isize + 512;
         prefetch_at(stored, if self.direction == Forward { distance } else { -distance });
 
-        let decoded = restarts.decode(numbers, self.reader.map(|reader| reader.sequence), buffer);
+        let decoded =
+            restarts.decode(numbers, self.options.map(|options| options.sequence), buffer);
         if self.direction == Backward {
             buffer.slots.reverse();
         }
@@ -236,12 +239,14 @@ impl TableSource {
         let in_table = rest.as_ref().filter(|rest| table.overlaps(rest));
         let rest_block = in_table.and_then(|rest| direction.next(&mut table.blocks_in(rest)));
 
-        // Stop there, or sooner at a block that has a newer entry.
-        let is_newer = table.properties.newest >= tombstone.sequence;
-        let has_newer = |block: usize| is_newer && table.newest_in(block) >= tombstone.sequence;
+        // Stop at `rest_block`, or at an earlier block with an entry that is too new for the tombstone to
+        // hide.
+        let table_has_newer = table.properties.newest >= tombstone.sequence;
+        let block_has_newer =
+            |block: usize| table_has_newer && table.newest_in(block) >= tombstone.sequence;
         let mut blocks = once(self.at.block).chain(direction.walk(self.at.later_blocks.clone()));
-        let is_stop = |&block: &usize| Some(block) == rest_block || has_newer(block);
-        let stop = if is_newer { blocks.find(is_stop) } else { rest_block };
+        let is_stop = |&block: &usize| Some(block) == rest_block || block_has_newer(block);
+        let stop = if table_has_newer { blocks.find(is_stop) } else { rest_block };
         if stop.is_none_or(|block| self.at.later_blocks.contains(&block)) {
             (self.step, self.at.later_intervals) = (Step::Decode, 0..0);
             self.at.later_blocks = match (stop, direction) {
@@ -249,8 +254,9 @@ impl TableSource {
                 (Some(block), Forward) => block..self.at.later_blocks.end,
                 (Some(block), Backward) => self.at.later_blocks.start..block + 1,
             };
-            // Another range tombstone may start where this one ends, so the block is not fetched yet.
-            if let Some(rest) = rest.filter(|_| stop.is_some_and(|block| !has_newer(block))) {
+            // Offer a placeholder at the tombstone's far bound. If another tombstone covers that key, the
+            // scan can skip again before the block is fetched.
+            if let Some(rest) = rest.filter(|_| stop.is_some_and(|block| !block_has_newer(block))) {
                 buffer.push_placeholder([rest.near_bound(direction).unwrap_or_default(), &[]]);
                 self.next_block();
                 (self.range, self.step) = (Arc::new(rest), Step::Fetch(false));
@@ -260,9 +266,10 @@ impl TableSource {
 }
 
 impl Source for TableSource {
-    fn fill(&mut self, buffer: &mut Buffer, skipped: Option<&RangeTombstone>) -> Result<()> {
-        // If the block is used up, the next one's separator tells whether there is more to skip.
-        if let Some(tombstone) = skipped.filter(|_| !self.is_used_up()) {
+    fn fill(&mut self, buffer: &mut Buffer, to_skip: Option<&RangeTombstone>) -> Result<()> {
+        // A used-up block needs no skip: the loop offers the next block's placeholder, and if the
+        // tombstone covers that key, the caller skips again.
+        if let Some(tombstone) = to_skip.filter(|_| !self.is_used_up()) {
             self.skip(tombstone, buffer);
         }
         while buffer.slots.is_empty() && (!self.is_used_up() || self.next_block().is_some()) {

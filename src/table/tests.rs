@@ -9,11 +9,11 @@ use proptest::test_runner::RngSeed;
 
 use super::block::read_entries;
 use super::{
-    Caching, Found, LiveTable, Properties, ScanReader, Table, TableBuilder, TableContext,
+    Caching, Found, LiveTable, Properties, ScanOptions, Table, TableBuilder, TableContext,
     TableSource, footer,
 };
 use crate::cursor::Cursor;
-use crate::env::sim::{Image, SimDisk};
+use crate::env::sim::{Call, Image, SimDisk};
 use crate::env::{FileName, Folder, ReadMode};
 use crate::error::Result;
 use crate::filter::FilterPolicy;
@@ -66,7 +66,7 @@ fn scan(
     direction: Direction,
     sequence: Sequence,
 ) -> Cursor<TableSource> {
-    let reader = Some(ScanReader { sequence, use_filters: true });
+    let reader = Some(ScanOptions { sequence, use_filters: true, is_counted: true });
     Cursor::new(TableSource::new(
         &Arc::from([table.clone()]),
         0..1,
@@ -271,4 +271,32 @@ fn verify_finds_a_filter_or_a_window_that_is_another_tables() {
         let error = Table::open(&ours.context, number).unwrap().verify().unwrap_err();
         assert!(error.to_string().contains(fault), "{error}");
     }
+}
+
+#[test]
+fn a_commit_checks_a_scanned_range_without_reading_its_old_blocks() {
+    let disk = SimDisk::new(Image::default());
+    let options = crate::Options::new().background_threads(false).cache_bytes(0);
+    let db = options.open_on(disk.fs(), "/store".as_ref()).unwrap();
+    // Each of these blocks has just one restart interval.
+    numbered(500).keys().for_each(|key| db.put(key, [0; 5000]).unwrap());
+    let mut tx = db.begin();
+    assert_eq!(tx.range(.."z").count(), 500);
+    tx.put("count", "500");
+    db.put("z", "").unwrap();
+    db.flush().unwrap();
+
+    disk.take_calls();
+    tx.commit().unwrap();
+    let reads = disk.take_calls().into_iter().filter(|&call| call == Call::Read).count();
+    assert!((1..=3).contains(&reads), "{reads} reads");
+}
+
+#[test]
+fn the_keys_of_a_scan_share_no_buffer_with_its_values() {
+    let db = crate::Options::new().open_in_memory().unwrap();
+    db.ingest(numbered(10).into_keys().map(|key| (key, [0; 100]))).unwrap();
+    let keys = Vec::from_iter(db.iter().map(|pair| pair.unwrap().0));
+    assert_eq!(keys.len(), 10);
+    assert!(keys.is_sorted_by(|a, b| a.as_ptr_range().end == b.as_ptr()));
 }

@@ -6,7 +6,8 @@ use super::block::read_entries;
 use super::{Caching, Table};
 use crate::blob::BlobFile;
 use crate::error::Result;
-use crate::filter::{TableFilter, key_hash, prefix_hash};
+use crate::filter::{Nearest, RangeFilter, TableFilter, key_hash, prefix_hash};
+use crate::format::successor;
 
 impl Table {
     /// Checks the checksum over every byte of the file.
@@ -76,12 +77,14 @@ impl Table {
         let prefix = self.properties.prefix_rule.and_then(|rule| rule.of(key));
         let rest = key.get(self.index.prefix_len..).unwrap_or_default();
         let separator = |block| self.index.separator(block);
+        let nearest =
+            |it: &RangeFilter| it.nearest(separator, block, rest, Some(&successor(rest)), false);
         let suffix = prefix.map(|prefix| &key[prefix.len()..]);
         if self.index.block_for(key, &[]) != block {
             Err("the index doesn't lead to a key in this block")
         } else if !admits(key_hash(key)) || !prefix.map(prefix_hash).is_none_or(admits) {
             Err("the filter denies a key in this block")
-        } else if self.range_filter.iter().any(|it| !it.admits(separator, block, rest)) {
+        } else if self.range_filter.iter().any(|it| nearest(it) != Nearest::Anywhere) {
             Err("the range filter denies a key in this block")
         } else if self.window.as_ref().zip(suffix).is_some_and(|(it, suffix)| !it.holds(suffix)) {
             Err("a key in this block lies outside the table's window")

@@ -32,11 +32,11 @@ pub(crate) const HEADER: FileHeader = FileHeader { magic: b"SKIPSMAN", version: 
 /// The reason for refusing a file that is undamaged in itself.
 pub(crate) const NOT_THE_LISTED_FILE: &str = "the file is not the one in the manifest";
 
-const KEYSPACE: u8 = 1;
-const RUN: u8 = 2;
-const RANGE_TOMBSTONES: u8 = 3;
-const BLOB_FILE: u8 = 4;
-const COPY: u8 = 5;
+pub(crate) const KEYSPACE: u8 = 1;
+pub(crate) const RUN: u8 = 2;
+pub(crate) const RANGE_TOMBSTONES: u8 = 3;
+pub(crate) const BLOB_FILE: u8 = 4;
+pub(crate) const COPY: u8 = 5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Manifest {
@@ -75,15 +75,6 @@ pub(crate) struct ListedFile {
     pub id: u64,
 }
 
-pub(crate) enum Section {
-    Keyspace(KeyspaceId, Settings),
-    Run(ListedRun),
-    RangeTombstones(ListedFile),
-    BlobFile(ListedFile),
-    Copy,
-    Unknown { is_required: bool },
-}
-
 impl Manifest {
     /// The first manifest of a store with these keyspaces, which are in order of id.
     pub fn new(first_log: u64, next_file: u64, keyspaces: Vec<ListedKeyspace>) -> Self {
@@ -104,22 +95,29 @@ impl Manifest {
 
     /// Returns the file's format version too.
     pub fn load(folder: &Folder) -> Result<(u32, Self)> {
-        Self::read(&folder.open_file(FileName::Manifest, ReadMode::Pread)?, |_, _| ())
+        Self::read(&folder.open_file(FileName::Manifest, ReadMode::Pread)?, |_, _, _| ())
     }
 
-    /// Decodes a manifest, and shows `visit` each section with the offset at which it starts.
-    pub fn read(file: &FileReader, mut visit: impl FnMut(u64, &Section)) -> Result<(u32, Self)> {
+    /// Decodes a manifest. After each section, `visit` is given that section's offset and kind, and the
+    /// manifest so far.
+    pub fn read(file: &FileReader, mut visit: impl FnMut(u64, u8, &Self)) -> Result<(u32, Self)> {
         let (version, body) = read_small_file(HEADER, file)?;
-        let mut is_too_new = false;
-        let decoded = Self::decode(&body, version, |offset, section| {
-            is_too_new |= matches!(section, Section::Unknown { is_required: true });
-            visit((HEADER_BYTES + offset) as u64, section);
-        });
-        match decoded.filter(Self::is_valid) {
-            _ if is_too_new => Err(HEADER.too_new(&file.path)),
-            Some(manifest) => Ok((version, manifest)),
-            None => Err(file.damaged(HEADER_BYTES as u64, "the manifest is malformed")),
+        let malformed = || file.damaged(HEADER_BYTES as u64, "the manifest is malformed");
+        let mut reader = Reader(&body);
+        let mut manifest = Self::decode_front(&mut reader, version).ok_or_else(malformed)?;
+        if version == 1 {
+            visit(HEADER_BYTES as u64, KEYSPACE, &manifest);
         }
+        while !reader.is_empty() {
+            let offset = HEADER_BYTES + body.len() - reader.0.len();
+            let section = manifest.add_section(&mut reader, version);
+            let (kind, is_required) = section.ok_or_else(malformed)?;
+            if is_required && !(KEYSPACE..=COPY).contains(&kind) {
+                return Err(HEADER.too_new(&file.path));
+            }
+            visit(offset as u64, kind, &manifest);
+        }
+        if manifest.is_valid() { Ok((version, manifest)) } else { Err(malformed()) }
     }
 
     /// The files that it names, but for logs.
@@ -159,45 +157,42 @@ impl Manifest {
         encode_small_file(HEADER, &body)
     }
 
-    fn decode(body: &[u8], version: u32, mut visit: impl FnMut(usize, &Section)) -> Option<Self> {
-        let (mut reader, mut manifest) = (Reader(body), Self::default());
+    /// Decodes what comes before the sections.
+    fn decode_front(reader: &mut Reader, version: u32) -> Option<Self> {
+        let mut keyspaces = Vec::new();
         if version == 1 {
-            let only = Section::Keyspace(KeyspaceId::default(), Settings::decode(&mut reader)?);
-            visit(0, &only);
-            manifest.add(only)?;
+            let settings = Settings::decode(reader)?;
+            keyspaces.push(ListedKeyspace { settings, ..Default::default() });
         }
-        manifest.first_log = reader.varint()?;
-        manifest.next_file = reader.varint()?;
-        manifest.next_keyspace = reader.varint()?;
-        if version == 1 {
-            // That last number was the count of the runs, which take up the rest.
-            manifest.next_keyspace = 1;
-        }
-        while !reader.is_empty() {
-            let offset = body.len() - reader.0.len();
-            let section = if version == 1 {
-                Section::Run(ListedRun::decode(&mut reader, 1)?)
-            } else {
-                Section::decode(&mut reader, version)?
-            };
-            visit(offset, &section);
-            manifest.add(section)?;
-        }
-        Some(manifest)
+        let (first_log, next_file, third) = (reader.varint()?, reader.varint()?, reader.varint()?);
+        // In version 1 the third number counts the runs, which take up the rest.
+        let next_keyspace = if version == 1 { 1 } else { third };
+        Some(Self { first_log, next_file, next_keyspace, is_copy: false, keyspaces })
     }
 
-    fn add(&mut self, section: Section) -> Option<()> {
-        match section {
-            Section::Keyspace(keyspace, settings) => {
+    /// Decodes the next section. Returns its kind, and whether a reader is required to know that kind.
+    fn add_section(&mut self, reader: &mut Reader, version: u32) -> Option<(u8, bool)> {
+        let last = self.keyspaces.last_mut();
+        if version == 1 {
+            last?.runs.push(ListedRun::decode(reader, 1)?);
+            return Some((RUN, true));
+        }
+        let (kind, is_required) = (reader.u8()?, reader.u8()? != 0);
+        let contents = &mut Reader(reader.slice()?);
+        let mut file = |name| ListedFile::decode(name, contents, version);
+        match kind {
+            KEYSPACE => {
+                let keyspace = KeyspaceId::decode(contents)?;
+                let settings = Settings::decode(contents)?;
                 self.keyspaces.push(ListedKeyspace { keyspace, settings, ..Default::default() })
             }
-            Section::Run(run) => self.keyspaces.last_mut()?.runs.push(run),
-            Section::RangeTombstones(file) => self.keyspaces.last_mut()?.tombstone_files.push(file),
-            Section::BlobFile(file) => self.keyspaces.last_mut()?.blob_files.push(file),
-            Section::Copy => self.is_copy = true,
-            Section::Unknown { .. } => {}
+            RUN => last?.runs.push(ListedRun::decode(contents, version)?),
+            RANGE_TOMBSTONES => last?.tombstone_files.push(file(FileName::RangeTombstones)?),
+            BLOB_FILE => last?.blob_files.push(file(FileName::Blob)?),
+            COPY => self.is_copy = true,
+            _ => {}
         }
-        Some(())
+        Some((kind, is_required))
     }
 
     fn is_valid(&self) -> bool {
@@ -207,22 +202,6 @@ impl Manifest {
             && self.keyspaces.first().is_some_and(|listed| listed.keyspace == KeyspaceId::default())
             && ids.is_sorted_by(|a, b| a < b)
             && self.files().all(|name| name.number() < Some(self.next_file))
-    }
-}
-
-impl Section {
-    fn decode(reader: &mut Reader, version: u32) -> Option<Self> {
-        let (kind, is_required) = (reader.u8()?, reader.u8()? != 0);
-        let contents = &mut Reader(reader.slice()?);
-        let mut file = |name| ListedFile::decode(name, contents, version);
-        Some(match kind {
-            KEYSPACE => Self::Keyspace(KeyspaceId::decode(contents)?, Settings::decode(contents)?),
-            RUN => Self::Run(ListedRun::decode(contents, version)?),
-            RANGE_TOMBSTONES => Self::RangeTombstones(file(FileName::RangeTombstones)?),
-            BLOB_FILE => Self::BlobFile(file(FileName::Blob)?),
-            COPY => Self::Copy,
-            _ => Self::Unknown { is_required },
-        })
     }
 }
 

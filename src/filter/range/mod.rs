@@ -46,6 +46,7 @@ pub(crate) struct RangeFilter {
 }
 
 /// What the filter knows of the first key that a scan of some range would meet in a block.
+#[derive(PartialEq)]
 pub(crate) enum Nearest {
     /// The block has no key in the range.
     Nothing,
@@ -73,7 +74,10 @@ impl RangeFilter {
         end: Option<&[u8]>,
         is_backward: bool,
     ) -> Nearest {
-        let (trie, blocks) = self.part_of(block);
+        let part = block / self.blocks_per_part;
+        let trie = Trie::new(self.padded_trie(part)).expect("it was checked when it was loaded");
+        let blocks =
+            part * self.blocks_per_part..self.blocks.min((part + 1) * self.blocks_per_part);
         let prefix = prefix_of(separator, blocks);
         let wanted = self.model.positions(start, end, prefix.len());
         let Some(leaf) = trie.nearest(wanted.clone(), is_backward) else { return Nearest::Nothing };
@@ -96,27 +100,6 @@ impl RangeFilter {
     /// Prefetches the memory that [`Self::nearest`] will read.
     pub fn prefetch(&self, block: usize) {
         prefetch(self.padded_trie(block / self.blocks_per_part));
-    }
-
-    /// Whether the filter says "maybe" for `key`, which must lie in `block`. `verify` checks this
-    /// for every key.
-    pub fn admits<'a>(
-        &self,
-        separator: impl Fn(usize) -> &'a [u8],
-        block: usize,
-        key: &[u8],
-    ) -> bool {
-        let (trie, blocks) = self.part_of(block);
-        let prefix = prefix_of(separator, blocks);
-        let position = *self.model.positions(key, None, prefix.len()).start();
-        trie.nearest(position..=position, false).is_some()
-    }
-
-    /// The trie and the blocks of the part that holds `block`.
-    fn part_of(&self, block: usize) -> (Trie<'_>, Range<usize>) {
-        let part = block / self.blocks_per_part;
-        let trie = Trie::new(self.padded_trie(part)).expect("it was checked when it was loaded");
-        (trie, part * self.blocks_per_part..self.blocks.min((part + 1) * self.blocks_per_part))
     }
 
     fn padded_trie(&self, part: usize) -> &[u8] {

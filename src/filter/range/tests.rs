@@ -3,7 +3,7 @@
 use rand::prelude::*;
 
 use super::{Nearest, RangeFilter, RangeFilterBuilder};
-use crate::format::common_prefix_len;
+use crate::format::{common_prefix_len, successor};
 
 struct Blocks(Vec<Vec<u8>>);
 
@@ -68,7 +68,11 @@ fn no_key_is_hidden_or_lies_before_a_bound_in_either_direction() {
         let (filter, blocks) = build(&keys, keys_per_block, bits);
         assert!(8.0 * filter.bytes() as f64 <= bits * keys.len() as f64);
         for (block, keys) in keys.chunks(keys_per_block).enumerate() {
-            assert!(keys.iter().all(|key| filter.admits(blocks.separator(), block, key)));
+            for key in keys.iter() {
+                let found =
+                    filter.nearest(blocks.separator(), block, key, Some(&successor(key)), false);
+                assert!(found == Nearest::Anywhere, "{key:?}");
+            }
             // Ends at the keys, and just to either side of them.
             let edges = [&blocks.0[block], &blocks.0[block + 1]];
             let mut ends = Vec::from(edges.map(Vec::clone));
