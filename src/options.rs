@@ -193,7 +193,7 @@ impl Options {
     ///     db.put("counter", [round])?;
     ///     db.flush()?;
     /// }
-    /// assert_eq!(db.stats().runs, 1); // The fourth flush merged them all.
+    /// assert_eq!(db.stats().runs, 1); // The fourth flush led to a compaction.
     /// # Ok::<(), skipstone::Error>(())
     /// ```
     pub fn background_threads(self, has_threads: bool) -> Self {

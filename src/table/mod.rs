@@ -142,9 +142,8 @@ pub(crate) struct Table {
     pub footer: Footer,
     pub file: FileReader,
     pub context: Arc<TableContext>,
-    /// This field and the next two are loaded when the table becomes a
-    /// [`LiveTable`]. The [`Window`] bounds what follows the prefix in the
-    /// table's keys.
+    /// This field and the next two are loaded when the table becomes a [`LiveTable`]. The
+    /// [`Window`] bounds what follows the prefix in the table's keys.
     pub range_filter: Option<RangeFilter>,
     pub window: Option<Window>,
     pub blob_files: Vec<Arc<BlobFile>>,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::{Lookup, SuperVersion};
 use crate::error::Result;
-use crate::format::entry::ReadPoint;
+use crate::format::ReadPoint;
 
 pub(crate) fn multi_get(
     view: &SuperVersion,
