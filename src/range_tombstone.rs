@@ -7,7 +7,8 @@
 use std::collections::BinaryHeap;
 use std::sync::{Arc, OnceLock};
 
-use crate::format::{Bounds, Sequence, abbreviate, common_prefix_len, count_before};
+use crate::cpu::prefetch_lines;
+use crate::format::{Bounds, SearchTree, Sequence, abbreviate, common_prefix_len, is_less};
 
 /// A set is merged with the next newer one unless it has at least this many times as many
 /// tombstones. That keeps the sets few.
@@ -106,7 +107,7 @@ pub(crate) struct TombstoneSet {
     fragments: Vec<Fragment>,
     /// Each fragment's start as an abbreviated key (see [`abbreviate`]): the 8 bytes after the
     /// `shared_len` bytes that all starts share.
-    abbreviated: Vec<u64>,
+    abbreviated: SearchTree,
     shared_len: usize,
     /// The older and the newer half of the tombstones, as sets of their own. A fragment names only
     /// its newest tombstone: in the diagram, a snapshot at 7 that looks up `g` finds #9, which is
@@ -158,7 +159,8 @@ impl TombstoneSet {
         }
         let starts = Vec::from_iter(fragments.iter().map(key));
         let shared_len = common_prefix_len(starts[0], starts[starts.len() - 1]);
-        let abbreviated = starts.iter().map(|start| abbreviate(&start[shared_len..])).collect();
+        let abbreviated = starts.iter().map(|start| abbreviate(&start[shared_len..]));
+        let abbreviated = SearchTree::new(&Vec::from_iter(abbreviated));
         let bytes = tombstones.iter().map(|tombstone| tombstone.bytes()).sum();
         Self { tombstones, bytes, fragments, abbreviated, shared_len, halves: OnceLock::new() }
     }
@@ -170,10 +172,13 @@ impl TombstoneSet {
     /// How many fragments start at or before `key`.
     fn fragments_up_to(&self, key: &[u8]) -> usize {
         let start = |fragment: usize| self.fragments[fragment].start(&self.tombstones);
-        let Some(rest) = key.strip_prefix(&start(0)[..self.shared_len]) else {
-            return if key < start(0) { 0 } else { self.fragments.len() };
-        };
-        count_before(&self.abbreviated, abbreviate(rest), |at| start(at) <= key)
+        if is_less(key, start(0)) {
+            return 0;
+        }
+        let rest = key.strip_prefix(&start(0)[..self.shared_len]);
+        let Some(rest) = rest else { return self.fragments.len() };
+        let prefetch = |first, _| prefetch_lines::<5, _>(&self.fragments[first..]);
+        self.abbreviated.find(abbreviate(rest), |at| start(at) <= key, prefetch) + 1
     }
 
     /// Whether any tombstone covers any key from `first` to `last`.

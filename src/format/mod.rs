@@ -6,6 +6,7 @@ mod compression;
 mod entry;
 mod key;
 mod op;
+mod search_tree;
 
 use std::ops::RangeInclusive;
 
@@ -14,6 +15,7 @@ pub use compression::*;
 pub use entry::*;
 pub use key::*;
 pub(crate) use op::*;
+pub(crate) use search_tree::SearchTree;
 
 /// The longest key: 65,535 bytes.
 pub const MAX_KEY_BYTES: usize = 65_535;

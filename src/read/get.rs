@@ -124,7 +124,7 @@ impl<'a> Lookup<'a> {
         tally: &mut Tally<impl Observer>,
         read: impl Fn(Value) -> T,
     ) -> Answer<T> {
-        let deleted_at = self.view.range_deleted_at(self.key, self.point.sequence);
+        let deleted_at = self.view.range_deleted_at(self.key, entry.sequence, self.point.sequence);
         let hidden_by = self.point.hidden_by(entry, deleted_at);
         tally.observer.found(entry, hidden_by);
         hidden_by.is_none().then(|| read(entry.value))

@@ -68,11 +68,13 @@ impl SuperVersion {
         all
     }
 
-    /// The sequence of the newest range tombstone over `key` up to `sequence`, or 0 if there is none.
-    pub fn range_deleted_at(&self, key: &[u8], sequence: Sequence) -> Sequence {
-        let unflushed =
-            self.memtables.iter().map(|memtable| memtable.range_deleted_at(key, sequence));
-        unflushed.fold(self.version.range_tombstones.deleted_at(key, sequence), Sequence::max)
+    /// The sequence of the newest range tombstone over `key` up to `sequence`, or 0 if there is none. One
+    /// that is no newer than `after` may be overlooked.
+    pub fn range_deleted_at(&self, key: &[u8], after: Sequence, sequence: Sequence) -> Sequence {
+        let newer = self.memtables.iter().filter(|memtable| memtable.last_sequence() > after);
+        let flushed = Some(&self.version.range_tombstones).filter(|all| all.newest() > after);
+        let flushed = flushed.map_or(0, |all| all.deleted_at(key, sequence));
+        newer.map(|memtable| memtable.range_deleted_at(key, sequence)).fold(flushed, Sequence::max)
     }
 
     /// Estimates what `range` holds, from the indexes and a sample of the memtables.

@@ -136,7 +136,7 @@ impl SuperVersion {
         };
         let all_runs = 0..self.version.runs.len();
         Ok(self.memtables.iter().any(is_newer_in)
-            || self.range_deleted_at(key, Sequence::MAX) > sequence
+            || self.range_deleted_at(key, sequence, Sequence::MAX) > sequence
             || self.version.find_newer(all_runs, key, sequence, Sequence::MAX)?.is_some())
     }
 
