@@ -25,6 +25,7 @@ pub(crate) struct Index {
     separator_offsets: Box<[u32]>,
     /// Where each block starts, and the last ends.
     block_offsets: Box<[u64]>,
+    /// Rounded up, so that it is exactly a page if all blocks but the last are.
     mean_frame_len: usize,
 }
 
@@ -49,9 +50,10 @@ impl Index {
         }
         separators.extend_from_slice(&table.last_key[prefix_len..]);
         separator_offsets.push(separators.len().try_into().ok()?);
+        let blocks = Some(abbreviated.len()).filter(|&blocks| blocks > 0)?;
         Some(Self {
             prefix_len,
-            mean_frame_len: block_offsets.last()?.checked_div(abbreviated.len() as u64)? as usize,
+            mean_frame_len: block_offsets.last()?.div_ceil(blocks as u64) as usize,
             abbreviated: SearchTree::new(&abbreviated),
             separators: separators.into(),
             separator_offsets: separator_offsets.into(),
