@@ -10,7 +10,7 @@ use super::Db;
 
 use crate::error::{Error, Result};
 use crate::format::Direction::{self, Backward, Forward};
-use crate::format::{BlobHandle, Bounds, Entry, successor};
+use crate::format::{BlobHandle, Bounds, Entry, Kind, successor};
 use crate::read::{Scan, ScanRecorder};
 use crate::stats::ScanExplanation;
 
@@ -26,9 +26,10 @@ use crate::stats::ScanExplanation;
 /// long scan without their neighbours, copy them.
 #[must_use = "an iterator reads nothing until it is advanced"]
 pub struct Iter {
-    /// `Err(Some(_))` if the scan could not be made, and the caller has yet to see the error. `Err(None)`
-    /// once an error has been returned.
+    /// An error if the scan could not be made. It is taken out when the caller sees it.
     pub(super) scan: Result<Scan, Option<Error>>,
+    /// Set once the scan has returned an error. The iterator then has no more items.
+    pub(super) has_failed: bool,
     /// The range that the iterator was made for. A seek scans a part of this.
     pub(super) range: Arc<Bounds>,
     /// Set in a transaction.
@@ -46,17 +47,14 @@ impl Iter {
     #[inline(always)]
     fn advance(&mut self, direction: Direction) -> Result<bool> {
         let has_key = match &mut self.scan {
-            Ok(scan) => scan.advance(direction).inspect_err(|_| self.scan = Err(None))?,
+            Ok(_) if self.has_failed => return Ok(false),
+            Ok(scan) => scan.advance(direction).inspect_err(|_| self.has_failed = true)?,
             Err(error) => return error.take().map_or(Ok(false), Err),
         };
         if let Some(recorder) = &self.recorder {
             recorder.reach(has_key.then(|| entry(&self.scan, direction).key), direction);
         }
         Ok(has_key)
-    }
-
-    fn read_blob(&mut self, handle: BlobHandle) -> Result<Bytes> {
-        self.db.own_keyspace().context.read_blob(handle).inspect_err(|_| self.scan = Err(None))
     }
 
     /// As [`next`](Iterator::next), but it only lends the key and value, until the next call. That
@@ -86,10 +84,13 @@ impl Iter {
     #[inline(always)]
     fn lend(&mut self, direction: Direction) -> Result<Option<(&[u8], &[u8])>> {
         let true = self.advance(direction)? else { return Ok(None) };
-        if let Some(handle) = entry(&self.scan, direction).value.blob() {
-            self.blob = self.read_blob(handle)?;
-        }
         let Entry { key, value, .. } = entry(&self.scan, direction);
+        if value.kind == Kind::Inline {
+            return Ok(Some((key, value.bytes)));
+        }
+        if let Some(handle) = value.blob() {
+            self.blob = read_blob(&self.db, handle, &mut self.has_failed)?;
+        }
         Ok(Some((key, value.inline().unwrap_or(&self.blob))))
     }
 
@@ -106,7 +107,7 @@ impl Iter {
         let Some(handle) = value.blob() else {
             return Ok(Some((key, self.values.copy(value.inline().unwrap_or_default()))));
         };
-        Ok(Some((key, self.read_blob(handle)?)))
+        Ok(Some((key, read_blob(&self.db, handle, &mut self.has_failed)?)))
     }
 
     /// Only the keys. No blob file is read.
@@ -188,6 +189,10 @@ impl Iter {
 #[inline(always)]
 fn entry(scan: &Result<Scan, Option<Error>>, direction: Direction) -> Entry<'_> {
     scan.as_ref().ok().and_then(|scan| scan.entry(direction)).expect("it is at an entry")
+}
+
+fn read_blob(db: &Db, handle: BlobHandle, has_failed: &mut bool) -> Result<Bytes> {
+    db.own_keyspace().context.read_blob(handle).inspect_err(|_| *has_failed = true)
 }
 
 /// The room that is left in a buffer which owned items share, and the bytes copied so far.

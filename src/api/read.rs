@@ -280,8 +280,9 @@ impl Reader<'_> {
         });
         let recorder = transaction.map(|tx| ScanRecorder::new(tx.read_set(db), range.clone()));
         db.own_keyspace().context.counters.add(Counter::Scans, 1);
-        let (blob, keys, values) = Default::default();
-        Iter { scan: scan.map_err(Some), range, recorder, blob, keys, values, db: db.clone() }
+        let (has_failed, blob, keys, values) = Default::default();
+        let scan = scan.map_err(Some);
+        Iter { scan, has_failed, range, recorder, blob, keys, values, db: db.clone() }
     }
 }
 
