@@ -233,6 +233,11 @@ fn a_damaged_value_is_an_error_for_its_key_alone_and_salvage_names_that() {
     }
     assert_eq!(Vec::from_iter(db.iter().map(|pair| pair.is_ok())), [true, true, true, false]);
     assert_eq!(ids(db.range(key(4)..)), [4, 5, 6, 7]);
+    let mut lent = db.range(key(3)..);
+    assert!(matches!(lent.next_ref(), Err(Error::Corruption { .. })));
+    lent.seek(key(4));
+    assert!(lent.next_ref().unwrap().is_none() && lent.next_back().is_none());
+    drop(lent);
     assert!(inspect::layout(&file).unwrap().iter().any(|span| span.damaged));
     let manifest = inspect::layout(dir.path().join("MANIFEST")).unwrap();
     let listed = manifest.iter().find(|span| span.label == "blob file").unwrap();
