@@ -164,15 +164,15 @@ pub(crate) struct MergingCursor<S> {
 impl<S: Source> MergingCursor<S> {
     /// Moves each new cursor to its first entry or placeholder.
     pub fn new(cursors: Vec<Cursor<S>>, direction: Direction) -> Result<Self> {
-        let mut merge = Self { order: Vec::with_capacity(cursors.len()), cursors, direction };
-        for cursor in 0..merge.cursors.len() {
-            if merge.cursors[cursor].key().is_none() {
-                merge.cursors[cursor].advance()?;
+        let order = (0..cursors.len()).rev().map(|cursor| Node { abbreviated: 0, cursor });
+        let mut merge = Self { order: order.collect(), cursors, direction };
+        // An insertion sort from the back of the list: the part after `at` is always in order.
+        for at in (0..merge.order.len()).rev() {
+            let cursor = &mut merge.cursors[merge.order[at].cursor];
+            if cursor.key().is_none() {
+                cursor.advance()?;
             }
-            if let Some(node) = merge.node(cursor) {
-                let at = merge.order.partition_point(|&other| merge.precedes(other, node));
-                merge.order.insert(at, node);
-            }
+            merge.reorder(at);
         }
         Ok(merge)
     }
@@ -230,15 +230,17 @@ impl<S: Source> MergingCursor<S> {
         self.cursors[self.order[at].cursor].advance().map(|()| self.reorder(at))
     }
 
-    /// Restores the order after the cursor at `order[at]` has moved on.
+    /// Moves `order[at]` to its place among the later nodes, after its cursor has moved on.
     #[inline(always)]
     fn reorder(&mut self, mut at: usize) {
-        /// After moving a cursor this many steps, find its position by binary search.
+        /// Past this many positions from the front, a cursor's position is found by binary search.
         const MAX_STEPS: usize = 6;
-        let Some(node) = self.node(self.order[at].cursor) else {
+        let cursor = self.order[at].cursor;
+        let Some(key) = self.cursors[cursor].key() else {
             self.order.remove(at);
             return;
         };
+        let node = Node { abbreviated: abbreviate_for(key, self.direction), cursor };
         while let Some(&next) = self.order.get(at + 1)
             && self.precedes(next, node)
         {
@@ -256,12 +258,6 @@ impl<S: Source> MergingCursor<S> {
         let passed = self.order[at + 1..].partition_point(|&other| self.precedes(other, node));
         self.order.copy_within(at + 1..=at + passed, at);
         self.order[at + passed] = node;
-    }
-
-    #[inline(always)]
-    fn node(&self, cursor: usize) -> Option<Node> {
-        let abbreviated = abbreviate_for(self.cursors[cursor].key()?, self.direction);
-        Some(Node { abbreviated, cursor })
     }
 
     #[inline(always)]
