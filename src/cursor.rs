@@ -155,31 +155,31 @@ struct Node {
 /// are given newest first.
 pub(crate) struct MergingCursor<S> {
     pub cursors: Vec<Cursor<S>>,
-    /// The cursors that are not at their ends, in the order of their keys. There are few, and the first
-    /// usually stays first or moves one step, so a sorted list is faster than a heap.
-    order: Vec<Node>,
+    /// The cursors that are not at their ends, by their keys. The first is at 0, and the others form a
+    /// binary min-heap from 1, where node `i` has the children `2i` and `2i + 1`. So the second is at 1.
+    heap: Vec<Node>,
     pub direction: Direction,
 }
 
 impl<S: Source> MergingCursor<S> {
     /// Moves each new cursor to its first entry or placeholder.
     pub fn new(cursors: Vec<Cursor<S>>, direction: Direction) -> Result<Self> {
-        let order = (0..cursors.len()).rev().map(|cursor| Node { abbreviated: 0, cursor });
-        let mut merge = Self { order: order.collect(), cursors, direction };
-        // An insertion sort from the back of the list: the part after `at` is always in order.
-        for at in (0..merge.order.len()).rev() {
-            let cursor = &mut merge.cursors[merge.order[at].cursor];
+        let nodes = (0..cursors.len()).rev().map(|cursor| Node { abbreviated: 0, cursor });
+        let mut merge = Self { heap: nodes.collect(), cursors, direction };
+        // Builds the heap from its leaves up.
+        for at in (0..merge.heap.len()).rev() {
+            let cursor = &mut merge.cursors[merge.heap[at].cursor];
             if cursor.key().is_none() {
                 cursor.advance()?;
             }
-            merge.reorder(at);
+            merge.sift_down(at);
         }
         Ok(merge)
     }
 
     /// The cursor whose entry or placeholder comes first, or `None` at the end.
     pub fn first(&self) -> Option<&Cursor<S>> {
-        self.order.first().map(|node| &self.cursors[node.cursor])
+        self.heap.first().map(|node| &self.cursors[node.cursor])
     }
 
     /// Moves past the first entry or placeholder.
@@ -190,7 +190,7 @@ impl<S: Source> MergingCursor<S> {
     /// Returns the lesser of two abbreviated keys: the second cursor's, and that of `bound`. While the
     /// first cursor's abbreviated key is below the result, that cursor stays first, and within `bound`.
     pub fn limit(&self, bound: Option<&[u8]>) -> u64 {
-        let second = self.order.get(1).map_or(u64::MAX, |second| second.abbreviated);
+        let second = self.heap.get(1).map_or(u64::MAX, |second| second.abbreviated);
         bound.map_or(second, |bound| second.min(abbreviate_for(bound, self.direction)))
     }
 
@@ -198,7 +198,7 @@ impl<S: Source> MergingCursor<S> {
     /// inline value that never expires, and has an abbreviated key below the [`Self::limit`].
     #[inline(always)]
     pub fn advance_below(&mut self, limit: u64, direction: Direction) -> bool {
-        let Some(first) = self.order.first_mut() else { return false };
+        let Some(first) = self.heap.first_mut() else { return false };
         let Cursor { buffer, at, .. } = &mut self.cursors[first.cursor];
         let next = buffer.slots.get(*at + 1).filter(|next| next.kind == Some(Kind::Inline));
         let abbreviated = next.map_or(u64::MAX, |next| abbreviate_for(buffer.key(next), direction));
@@ -211,7 +211,7 @@ impl<S: Source> MergingCursor<S> {
     /// Moves past the first entry, and past the older entries of its key that other cursors are at.
     #[inline(always)]
     pub fn advance_key(&mut self) -> Result<()> {
-        while let [first, second, ..] = self.order[..]
+        while let [first, second, ..] = self.heap[..]
             && first.abbreviated == second.abbreviated
             && self.cursors[first.cursor].key() == self.cursors[second.cursor].key()
         {
@@ -222,42 +222,38 @@ impl<S: Source> MergingCursor<S> {
 
     /// Calls [`Cursor::skip`] on the first cursor.
     pub fn skip(&mut self, tombstone: &RangeTombstone) -> Result<()> {
-        self.cursors[self.order[0].cursor].skip(tombstone).map(|()| self.reorder(0))
+        self.cursors[self.heap[0].cursor].skip(tombstone).map(|()| self.sift_down(0))
     }
 
     #[inline(always)]
     fn advance_at(&mut self, at: usize) -> Result<()> {
-        self.cursors[self.order[at].cursor].advance().map(|()| self.reorder(at))
+        self.cursors[self.heap[at].cursor].advance().map(|()| self.sift_down(at))
     }
 
-    /// Moves `order[at]` to its place among the later nodes, after its cursor has moved on.
+    /// Moves `heap[at]` down to its place, after its cursor has moved on.
     #[inline(always)]
-    fn reorder(&mut self, mut at: usize) {
-        /// Past this many positions from the front, a cursor's position is found by binary search.
-        const MAX_STEPS: usize = 6;
-        let cursor = self.order[at].cursor;
-        let Some(key) = self.cursors[cursor].key() else {
-            self.order.remove(at);
-            return;
-        };
-        let node = Node { abbreviated: abbreviate_for(key, self.direction), cursor };
-        while let Some(&next) = self.order.get(at + 1)
-            && self.precedes(next, node)
-        {
-            if at >= MAX_STEPS {
-                return self.reorder_far(at, node);
+    fn sift_down(&mut self, mut at: usize) {
+        let cursor = self.heap[at].cursor;
+        let node = match self.cursors[cursor].key() {
+            Some(key) => Node { abbreviated: abbreviate_for(key, self.direction), cursor },
+            None => {
+                self.heap.swap_remove(at);
+                let Some(&last) = self.heap.get(at) else { return };
+                last
             }
-            self.order[at] = next;
-            at += 1;
+        };
+        loop {
+            let mut child = (2 * at).max(1);
+            if at > 0 && child + 1 < self.heap.len() {
+                child += usize::from(self.precedes(self.heap[child + 1], self.heap[child]));
+            }
+            if child >= self.heap.len() || !self.precedes(self.heap[child], node) {
+                break;
+            }
+            self.heap[at] = self.heap[child];
+            at = child;
         }
-        self.order[at] = node;
-    }
-
-    #[inline(never)]
-    fn reorder_far(&mut self, at: usize, node: Node) {
-        let passed = self.order[at + 1..].partition_point(|&other| self.precedes(other, node));
-        self.order.copy_within(at + 1..=at + passed, at);
-        self.order[at + passed] = node;
+        self.heap[at] = node;
     }
 
     #[inline(always)]
