@@ -46,9 +46,9 @@ pub(super) const LZ4: u8 = 3;
 /// No real block's keys come near this size. A malformed block could otherwise make the decoder
 /// allocate gigabytes.
 const MAX_DECODED_KEY_BYTES: usize = 4 << 20;
-/// Copying exactly this many bytes takes two instructions, and a variable length takes a call to
-/// `memcpy`. So each part of a short key is copied along with the bytes that follow it, which the
-/// next copy overwrites.
+/// A key of up to this many bytes is decoded with one store of just this size, whose excess the next key
+/// overwrites. That needs no call to `memcpy`. And the next key can load it at once, while a load that
+/// spans two recent stores has to wait for both to reach the cache.
 const SHORT: usize = 32;
 
 /// Why a block can't be read.
@@ -318,9 +318,11 @@ impl RestartArray {
         Buffer { slots, keys, block, .. }: &mut Buffer,
     ) -> Result<(), Fault> {
         let bytes = &block.as_deref().unwrap_or_default()[..self.intervals.end];
-        let offset_of = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
-        let first_key =
-            append_key(keys, 0, 0..0, &bytes[self.first_key.start..], self.first_key.len())?;
+        let range_of = |part: &[u8]| {
+            let start = part.as_ptr().addr() - bytes.as_ptr().addr();
+            start..start + part.len()
+        };
+        let first_key = append_key(keys, 0, 0..0, bytes, self.first_key.clone())?;
         let mut used = first_key.end;
         slots.reserve(8);
         for number in numbers {
@@ -331,15 +333,13 @@ impl RestartArray {
                     (key.end - key.start).checked_sub(shared).ok_or(Fault::Malformed)?;
                 let is_new_key = !entry.key.is_empty() || dropped_len > 0;
                 if is_new_key {
-                    let (shared, rest) = (key.start..key.end - dropped_len, offset_of(entry.key));
-                    key = append_key(keys, used, shared, &bytes[rest..], entry.key.len())?;
+                    let shared = key.start..key.end - dropped_len;
+                    key = append_key(keys, used, shared, bytes, range_of(entry.key))?;
                     used = key.end;
                 }
                 let is_older = || !is_new_key && slots.last().is_some_and(|last| last.key == key);
                 if sequence.is_none_or(|sequence| entry.sequence <= sequence && !is_older()) {
-                    let start = offset_of(entry.value.bytes);
-                    let value = start..start + entry.value.bytes.len();
-                    let kind = Some(entry.value.kind);
+                    let (kind, value) = (Some(entry.value.kind), range_of(entry.value.bytes));
                     slots.push(Slot { key: key.clone(), kind, value, sequence: entry.sequence });
                 }
             }
@@ -348,34 +348,40 @@ impl RestartArray {
     }
 }
 
-/// Writes a key at `keys[at..]`: the `shared` bytes of an earlier key, and then the first `len` bytes of
-/// `rest`. Returns where it lies.
+/// Writes a key at `keys[at..]`: the `shared` bytes of an earlier key, and then the `rest`, which lies in
+/// `bytes`. Returns where the key lies.
 #[inline(always)]
 fn append_key(
     keys: &mut Vec<u8>,
     at: usize,
     shared: Range<usize>,
-    rest: &[u8],
-    len: usize,
+    bytes: &[u8],
+    rest: Range<usize>,
 ) -> Result<Range<usize>, Fault> {
-    let middle = at + (shared.end - shared.start);
-    if keys.len() < middle + len + SHORT {
-        if middle + len > MAX_DECODED_KEY_BYTES {
+    let shared_len = shared.end - shared.start;
+    let end = at + shared_len + (rest.end - rest.start);
+    if keys.len() < end + SHORT {
+        if end > MAX_DECODED_KEY_BYTES {
             return Err(Fault::Malformed);
         }
-        keys.resize(2 * (middle + len) + 6 * SHORT, 0);
+        keys.resize(2 * end + 6 * SHORT, 0);
     }
-    if middle - at <= SHORT {
-        let short: [u8; SHORT] = *keys[shared.start..].first_chunk().expect("there is room");
-        keys[at..at + SHORT].copy_from_slice(&short);
-    } else {
-        keys.copy_within(shared, at);
+    // `new` has the rest where the key needs it. Each shared byte came from an earlier place in `bytes`,
+    // so the subtraction can't go below 0.
+    match bytes[rest.start - shared_len..].first_chunk::<SHORT>() {
+        Some(new) if end - at <= SHORT => {
+            let mut key: [u8; SHORT] = *keys[shared.start..].first_chunk().expect("there is room");
+            // Take `new` wherever the mask is set, which is after the shared bytes.
+            let mask = &[[0; SHORT], [!0; SHORT]].as_flattened()[SHORT - shared_len..][..SHORT];
+            (0..SHORT).for_each(|i| key[i] ^= (key[i] ^ new[i]) & mask[i]);
+            keys[at..at + SHORT].copy_from_slice(&key);
+        }
+        _ => {
+            keys.copy_within(shared, at);
+            keys[at + shared_len..end].copy_from_slice(&bytes[rest]);
+        }
     }
-    match rest.first_chunk::<SHORT>() {
-        Some(short) if len <= SHORT => keys[middle..middle + SHORT].copy_from_slice(short),
-        _ => keys[middle..middle + len].copy_from_slice(&rest[..len]),
-    }
-    Ok(at..middle + len)
+    Ok(at..end)
 }
 
 /// Decodes an interval's next entry. Returns how many bytes its key shares, and the entry with the rest.
