@@ -2,7 +2,7 @@
 
 use skipstone::*;
 
-use crate::store::{files, pairs, scratch, table_files};
+use crate::store::{files, let_flushed_log_close, pairs, scratch, table_files};
 
 fn beside() -> Options {
     Options::new().beside_writer(true)
@@ -18,6 +18,7 @@ fn a_reader_keeps_its_moment_after_the_writer_has_deleted_every_file_of_it() {
         db.put("in the log", "2").unwrap();
         // Otherwise the writer's own sync, a second later, could change the log.
         db.sync().unwrap();
+        let_flushed_log_close(dir.path());
         let (then, before) = (pairs(db.iter()), files(dir.path()));
         let seen = beside().read_mode(mode).open(dir.path()).unwrap();
         assert!(matches!(seen.put("a", "b"), Err(Error::ReadOnly { .. })));

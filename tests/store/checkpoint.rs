@@ -4,7 +4,10 @@ use std::{fs, thread};
 
 use skipstone::*;
 
-use crate::store::{deal_tables, delete_all, files, key, pairs, paths, plain, put_all, scratch};
+use crate::store::{
+    deal_tables, delete_all, files, key, let_flushed_log_close, pairs, paths, plain, put_all,
+    scratch,
+};
 
 #[test]
 fn a_checkpoint_of_a_busy_store_is_one_moment_of_it() {
@@ -39,6 +42,7 @@ fn a_checkpoint_keeps_the_settings_and_then_lives_apart() {
     deal_tables(&db, 3, 600);
     delete_all(&db, 0..100);
     db.put("in memory", "").and_then(|()| db.sync()).unwrap();
+    let_flushed_log_close(dir.path());
     let (expected, before) = (pairs(db.iter()), files(dir.path()));
     db.checkpoint(folder.path()).unwrap();
     assert!(files(dir.path()) == before);

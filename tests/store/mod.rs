@@ -120,6 +120,13 @@ fn wait_until(is_done: impl Fn() -> bool) {
     }
 }
 
+/// The flush thread closes a deleted log just after `flush` returns. Without POSIX deletion, Windows
+/// lists the file until then.
+fn let_flushed_log_close(folder: &Path) {
+    let is_log = |path: &PathBuf| path.extension().is_some_and(|own| own == "wal");
+    wait_until(|| !cfg!(windows) || paths(folder).filter(is_log).count() == 1);
+}
+
 /// So that what follows has to be noticed by an idle store. Too short a pause fails no test.
 fn let_threads_fall_asleep() {
     thread::sleep(Duration::from_millis(30));

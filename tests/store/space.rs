@@ -8,7 +8,9 @@ use std::time::{Duration, SystemTime};
 use rand::prelude::*;
 use skipstone::{Compaction, Db, Options, WriteBatch};
 
-use crate::store::{delete_all, disk_bytes, files, ids, key, put_all, scratch};
+use crate::store::{
+    delete_all, disk_bytes, files, ids, key, let_flushed_log_close, put_all, scratch,
+};
 
 const POLICIES: [Compaction; 2] = [Compaction::Leveled, Compaction::Tiered];
 
@@ -178,6 +180,7 @@ fn a_store_with_no_garbage_is_never_rewritten() {
                 .unwrap();
         }
         db.sync().unwrap();
+        let_flushed_log_close(dir.path());
         let before = files(dir.path());
         db.wait_for_compaction().unwrap();
         assert!(files(dir.path()) == before && db.stats().compactions == 0);
@@ -194,6 +197,7 @@ fn after_a_compact_no_file_holds_a_deleted_value_of_its_keyspace() {
         put_all(&large, 0..20, [7; 20_000]);
         db.flush().and_then(|()| private.delete("key")).and_then(|()| private.compact()).unwrap();
         db.checkpoint(copy.path()).unwrap();
+        let_flushed_log_close(dir.path());
         for (path, bytes) in files(dir.path()).into_iter().chain(files(copy.path())) {
             assert!(!bytes.windows(6).any(|window| window == b"secret"), "{path:?}");
         }

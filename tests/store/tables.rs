@@ -4,7 +4,7 @@ use std::fs;
 
 use skipstone::{Error, FilterPolicy, WriteBatch, inspect};
 
-use crate::store::{disk_bytes, key, plain, put_all, scratch, table_files};
+use crate::store::{disk_bytes, key, let_flushed_log_close, plain, put_all, scratch, table_files};
 
 #[test]
 fn the_index_stays_under_a_tenth_of_the_data_however_long_the_shared_prefixes() {
@@ -17,6 +17,7 @@ fn the_index_stays_under_a_tenth_of_the_data_however_long_the_shared_prefixes() 
         (0..keys).for_each(|number| batch.put(long_key(number), "value"));
         db.write(batch).unwrap();
         db.flush().unwrap();
+        let_flushed_log_close(dir.path());
         let data = (key_bytes * keys) as u64;
         assert!(db.stats().index_bytes < data / 10, "{key_bytes}: {}", db.stats().index_bytes);
         assert!(disk_bytes(dir.path()) < data / 4, "{key_bytes}: {}", disk_bytes(dir.path()));
