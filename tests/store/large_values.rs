@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use rand::prelude::*;
 use skipstone::{Bytes, Compaction, Compression, Db, Error, Options, WriteBatch, inspect};
 
-use crate::store::{disk_bytes, ids, key, pairs, paths, plain, put_all, scratch};
+use crate::store::{disk_bytes, ids, key, pairs, paths_with_extension, plain, put_all, scratch};
 
 const LEN: usize = 16 << 10;
 
@@ -31,7 +31,7 @@ fn inline_steps() -> Options {
 }
 
 fn value_files(folder: &Path) -> Vec<PathBuf> {
-    paths(folder).filter(|path| path.extension().is_some_and(|own| own == "val")).collect()
+    paths_with_extension(folder, "val")
 }
 
 #[test]

@@ -101,8 +101,12 @@ fn overwrite(path: &Path, bytes: &[u8]) {
     fs::write(path, bytes).unwrap();
 }
 
+fn paths_with_extension(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    paths(folder).filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+}
+
 fn table_files(folder: &Path) -> Vec<PathBuf> {
-    paths(folder).filter(|path| path.extension().is_some_and(|own| own == "sst")).collect()
+    paths_with_extension(folder, "sst")
 }
 
 /// A file that is removed meanwhile counts as empty.
@@ -123,8 +127,7 @@ fn wait_until(is_done: impl Fn() -> bool) {
 /// The flush thread closes a deleted log just after `flush` returns. Without POSIX deletion, Windows
 /// lists the file until then.
 fn let_flushed_log_close(folder: &Path) {
-    let is_log = |path: &PathBuf| path.extension().is_some_and(|own| own == "wal");
-    wait_until(|| !cfg!(windows) || paths(folder).filter(is_log).count() == 1);
+    wait_until(|| !cfg!(windows) || paths_with_extension(folder, "wal").len() == 1);
 }
 
 /// So that what follows has to be noticed by an idle store. Too short a pause fails no test.

@@ -2,7 +2,9 @@
 
 use skipstone::*;
 
-use crate::store::{deal_tables, files, key, pairs, paths, plain, put_all, scratch};
+use crate::store::{
+    deal_tables, files, key, pairs, paths, paths_with_extension, plain, put_all, scratch,
+};
 
 fn read_only() -> Options {
     Options::new().read_only(true)
@@ -87,7 +89,7 @@ fn a_read_only_store_reads_everything_and_changes_no_byte() {
     let expected = pairs(db.iter());
     drop(db);
     // A writer would cut off the torn tail, remove the leftover, record the settings, and merge.
-    let log = paths(dir.path()).find(|path| path.extension().is_some_and(|own| own == "wal"));
+    let log = paths_with_extension(dir.path(), "wal").into_iter().next();
     let log = log.unwrap();
     std::fs::write(&log, [std::fs::read(&log).unwrap(), vec![1, 2, 3]].concat()).unwrap();
     std::fs::write(dir.path().join("000099.sst"), "unfinished").unwrap();

@@ -17,7 +17,7 @@ use reads::{check_iter, check_reads, pairs};
 use skipstone::*;
 use writes::{LARGE, batch, bound, expire, ingest, key, second, value, write_one};
 
-use crate::store::{files, paths, scratch};
+use crate::store::{files, paths_with_extension, scratch};
 
 /// A keyspace's values, each with its deadline.
 type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<SystemTime>)>;
@@ -100,8 +100,7 @@ fn play(seed: u64, options: Options, filter: FilterPolicy, meetings: &mut Meetin
             57..70 => {
                 let skips = db.stats().scan_range_filter_skips;
                 check_reads!(rng, db, model);
-                let has_deletes =
-                    paths(dir.path()).any(|path| path.extension() == Some("del".as_ref()));
+                let has_deletes = !paths_with_extension(dir.path(), "del").is_empty();
                 let has_skipped = db.stats().scan_range_filter_skips > skips;
                 note(Meeting::RangeDeleteUnderRangeFilter, has_deletes && has_skipped);
             }
