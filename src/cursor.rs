@@ -155,8 +155,9 @@ struct Node {
 /// are given newest first.
 pub(crate) struct MergingCursor<S> {
     pub cursors: Vec<Cursor<S>>,
-    /// The cursors that are not at their ends, by their keys. The first is at 0, and the others form a
-    /// binary min-heap from 1, where node `i` has the children `2i` and `2i + 1`. So the second is at 1.
+    /// A min-heap of the cursors that are not at their ends, ordered by [`Self::precedes`]. Node 0 has
+    /// node 1 as its only child, so node 1 is always the cursor that comes second. Any other node `i` has
+    /// the children `2i` and `2i + 1`.
     heap: Vec<Node>,
     pub direction: Direction,
 }
@@ -166,7 +167,7 @@ impl<S: Source> MergingCursor<S> {
     pub fn new(cursors: Vec<Cursor<S>>, direction: Direction) -> Result<Self> {
         let nodes = (0..cursors.len()).rev().map(|cursor| Node { abbreviated: 0, cursor });
         let mut merge = Self { heap: nodes.collect(), cursors, direction };
-        // Builds the heap from its leaves up.
+        // Build the heap from its leaves up. The nodes start reversed, so the newest source is read first.
         for at in (0..merge.heap.len()).rev() {
             let cursor = &mut merge.cursors[merge.heap[at].cursor];
             if cursor.key().is_none() {

@@ -46,9 +46,9 @@ pub(super) const LZ4: u8 = 3;
 /// No real block's keys come near this size. A malformed block could otherwise make the decoder
 /// allocate gigabytes.
 const MAX_DECODED_KEY_BYTES: usize = 4 << 20;
-/// A key of up to this many bytes is decoded with one store of just this size, whose excess the next key
-/// overwrites. That needs no call to `memcpy`. And the next key can load it at once, while a load that
-/// spans two recent stores has to wait for both to reach the cache.
+/// A key of up to this many bytes is put together in registers, and written as exactly this many bytes.
+/// The next key overwrites the excess. A fixed size needs no call to `memcpy`. Writing the key in one
+/// piece lets the processor forward it to the next key's read; two overlapping writes would stall that read.
 const SHORT: usize = 32;
 
 /// Why a block can't be read.
@@ -366,12 +366,12 @@ fn append_key(
         }
         keys.resize(2 * end + 6 * SHORT, 0);
     }
-    // `new` has the rest where the key needs it. Each shared byte came from an earlier place in `bytes`,
-    // so the subtraction can't go below 0.
+    // `new` starts `shared_len` bytes before `rest`, so that `rest` has the same offset in `new` as in the
+    // key. Every shared byte was decoded from an earlier part of `bytes`, so the subtraction can't underflow.
     match bytes[rest.start - shared_len..].first_chunk::<SHORT>() {
         Some(new) if end - at <= SHORT => {
             let mut key: [u8; SHORT] = *keys[shared.start..].first_chunk().expect("there is room");
-            // Take `new` wherever the mask is set, which is after the shared bytes.
+            // Keep the first `shared_len` bytes of the earlier key, and take the others from `new`.
             let mask = &[[0; SHORT], [!0; SHORT]].as_flattened()[SHORT - shared_len..][..SHORT];
             (0..SHORT).for_each(|i| key[i] ^= (key[i] ^ new[i]) & mask[i]);
             keys[at..at + SHORT].copy_from_slice(&key);
