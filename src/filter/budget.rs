@@ -54,9 +54,11 @@ pub(crate) fn wasted_reads(claims: &[Claim], planes: impl IntoIterator<Item = us
 pub(crate) const SAMPLE_ONE_IN: u32 = 16;
 /// The sampled look-ups between two halvings.
 const HALF_LIFE: u64 = 512;
-/// Until there are counts, we assume that every look-up misses in every run. That assumption weighs
-/// as much as this fraction of one sampled look-up.
-const PRIOR_WEIGHT: f64 = 0.05;
+/// Until a run has been there for this many sampled look-ups, we assume that every look-up misses in
+/// it. Fewer would let chance take its filter away.
+const MIN_SAMPLES: f64 = 64.0;
+/// Added to a run's sampled misses, so that its miss rate is never zero.
+const PRIOR_MISSES: f64 = 0.05;
 
 /// Counts a keyspace's sampled look-ups.
 #[derive(Default)]
@@ -105,7 +107,10 @@ pub(crate) fn miss_rates(sampler: &SampledLookups, tables: &[(&Traffic, f64)]) -
     let lookups = |table: &Traffic| now.saturating_sub(table.since.load(Relaxed)) as f64;
     let run_misses: f64 = tables.iter().map(|(table, _)| misses(table)).sum();
     let run_lookups: f64 = tables.iter().map(|(table, share)| lookups(table) * share).sum();
-    let run_rate = (run_misses + PRIOR_WEIGHT) / (run_lookups + PRIOR_WEIGHT);
+    if run_lookups < MIN_SAMPLES {
+        return tables.iter().map(|&(_, share)| share).collect();
+    }
+    let run_rate = (run_misses + PRIOR_MISSES) / run_lookups;
     // Smooth each table's rate by adding one miss, and the look-ups that one miss takes at the
     // run's rate.
     let rate = |table, share| (misses(table) + 1.0) / (lookups(table) + 1.0 / (run_rate * share));

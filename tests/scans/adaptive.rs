@@ -115,11 +115,28 @@ fn a_change_in_the_traffic_that_would_spare_few_reads_moves_nothing() {
     let at_first = filter_bytes_by_run(&db);
     assert!(at_first[0] < at_first[1], "{at_first:?}");
     // One look-up in eight finds its key in the older run, so the newer is missed a little more.
+    // The background thread may look at the counts after any of them, so each such moment is tried.
     for id in 0..8000 {
         db.get(key(if id % 8 == 0 { id } else { KEYS + id })).unwrap();
+        db.wait_for_compaction().unwrap();
+        assert_eq!(filter_bytes_by_run(&db), at_first, "after look-up {id}");
     }
-    db.wait_for_compaction().unwrap();
-    assert_eq!(filter_bytes_by_run(&db), at_first);
+}
+
+#[test]
+fn a_new_run_keeps_its_filter_until_enough_look_ups_are_counted() {
+    let db = in_memory(FilterPolicy::elastic(BITS).adaptive());
+    add_table(&db, (0..10_000).map(key), b"");
+    (KEYS..KEYS + 10_000).for_each(|id| assert!(!db.contains_key(key(id)).unwrap()));
+    add_table(&db, (10_000..20_000).map(key), b"");
+    let at_first = filter_bytes_by_run(&db);
+    let after_hits_in_the_new_run = |count: u64| {
+        (10_000..10_000 + count).for_each(|id| assert!(db.contains_key(key(id)).unwrap()));
+        db.wait_for_compaction().unwrap();
+        filter_bytes_by_run(&db)
+    };
+    assert_eq!(after_hits_in_the_new_run(200), at_first);
+    assert!(after_hits_in_the_new_run(2000)[0] < at_first[0]);
 }
 
 #[test]
