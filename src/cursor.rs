@@ -15,9 +15,29 @@ use crate::error::Result;
 use crate::format::{Direction, Entry, Kind, Sequence, Value, abbreviate};
 use crate::range_tombstone::RangeTombstone;
 
-/// Where an entry or a placeholder lies in a [`Buffer`].
+/// A key of up to this many bytes lies in its slot. Copying a fixed size needs no call to `memcpy`.
+pub(crate) const SHORT_KEY_BYTES: usize = 32;
+
+/// A decoded key.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Key {
+    pub len: usize,
+    /// The key, if it fits. The other bytes mean nothing.
+    pub front: [u8; SHORT_KEY_BYTES],
+    /// If `front` is too short for the key, all of it lies in [`Buffer::long_keys`] from here on.
+    pub start: usize,
+}
+
+impl Key {
+    #[inline(always)]
+    pub fn get<'a>(&'a self, long_keys: &'a [u8]) -> &'a [u8] {
+        self.front.get(..self.len).unwrap_or_else(|| &long_keys[self.start..][..self.len])
+    }
+}
+
+/// An entry or a placeholder in a [`Buffer`].
 pub(crate) struct Slot {
-    pub key: Range<usize>,
+    pub key: Key,
     /// `None` for a placeholder.
     pub kind: Option<Kind>,
     pub value: Range<usize>,
@@ -28,8 +48,7 @@ pub(crate) struct Slot {
 #[derive(Default)]
 pub(crate) struct Buffer {
     pub slots: Vec<Slot>,
-    /// The keys, each whole. There may be spare bytes at the end.
-    pub keys: Vec<u8>,
+    pub long_keys: Vec<u8>,
     /// The values are in `block` if it is set, which is a data block or a whole memory-mapped file.
     pub values: Vec<u8>,
     pub block: Option<Bytes>,
@@ -38,31 +57,38 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    /// Appends a copy of `entry`. The source has cleared `keys` and `values` before the first.
+    /// Appends a copy of `entry`.
     pub fn push_copy(&mut self, Entry { key, value, sequence }: Entry) {
-        let append = |to: &mut Vec<u8>, part: &[u8]| {
-            to.extend_from_slice(part);
-            to.len() - part.len()..to.len()
-        };
-        let (key, bytes) = (append(&mut self.keys, key), append(&mut self.values, value.bytes));
-        self.slots.push(Slot { key, kind: Some(value.kind), value: bytes, sequence });
+        let start = self.values.len();
+        self.values.extend_from_slice(value.bytes);
+        self.push([key, &[]], Some(value.kind), start..self.values.len(), sequence);
     }
 
     /// Puts a placeholder in the empty buffer. Its key is the two `parts` joined.
     pub fn push_placeholder(&mut self, parts: [&[u8]; 2]) {
-        self.keys.clear();
-        parts.iter().for_each(|part| self.keys.extend_from_slice(part));
-        self.slots.push(Slot { key: 0..self.keys.len(), kind: None, value: 0..0, sequence: 0 });
+        self.push(parts, None, 0..0, 0);
     }
 
     #[inline(always)]
-    pub fn key(&self, slot: &Slot) -> &[u8] {
-        &self.keys[slot.key.clone()]
+    fn push(&mut self, [a, b]: [&[u8]; 2], kind: Option<Kind>, value: Range<usize>, at: Sequence) {
+        let key = Key { len: a.len() + b.len(), start: self.long_keys.len(), ..Key::default() };
+        let Slot { key, .. } = self.slots.push_mut(Slot { key, kind, value, sequence: at });
+        if key.len <= SHORT_KEY_BYTES {
+            key.front[..a.len()].copy_from_slice(a);
+            key.front[a.len()..key.len].copy_from_slice(b);
+        } else {
+            [a, b].iter().for_each(|part| self.long_keys.extend_from_slice(part));
+        }
+    }
+
+    #[inline(always)]
+    pub fn key<'a>(&'a self, slot: &'a Slot) -> &'a [u8] {
+        slot.key.get(&self.long_keys)
     }
 
     /// Returns `None` for a placeholder.
     #[inline(always)]
-    pub fn entry(&self, slot: &Slot) -> Option<Entry<'_>> {
+    pub fn entry<'a>(&'a self, slot: &'a Slot) -> Option<Entry<'a>> {
         let values = self.block.as_deref().unwrap_or(&self.values);
         let value = Value { kind: slot.kind?, bytes: &values[slot.value.clone()] };
         Some(Entry { key: self.key(slot), value, sequence: slot.sequence })
@@ -94,14 +120,21 @@ impl<S: Source> Cursor<S> {
         Self { buffer: Buffer::default(), at: 0, source }
     }
 
+    #[inline(always)]
+    pub fn slot(&self) -> Option<&Slot> {
+        self.buffer.slots.get(self.at)
+    }
+
     /// The key of the entry or placeholder that the cursor is at, or `None` at the end.
+    #[inline(always)]
     pub fn key(&self) -> Option<&[u8]> {
-        self.buffer.slots.get(self.at).map(|slot| self.buffer.key(slot))
+        self.slot().map(|slot| self.buffer.key(slot))
     }
 
     /// Returns `None` at a placeholder, and at the end.
+    #[inline(always)]
     pub fn entry(&self) -> Option<Entry<'_>> {
-        self.buffer.entry(self.buffer.slots.get(self.at)?)
+        self.buffer.entry(self.slot()?)
     }
 
     pub fn advance(&mut self) -> Result<()> {
@@ -122,8 +155,9 @@ impl<S: Source> Cursor<S> {
     fn refill(&mut self, to_skip: Option<&RangeTombstone>) -> Result<()> {
         self.buffer.has_had_entry |= self.buffer.slots.first().is_some_and(|it| it.kind.is_some());
         self.buffer.slots.clear();
+        self.buffer.long_keys.clear();
+        self.buffer.values.clear();
         self.at = 0;
-
         self.source.fill(&mut self.buffer, to_skip)
     }
 
@@ -188,25 +222,27 @@ impl<S: Source> MergingCursor<S> {
         self.advance_at(0)
     }
 
-    /// Returns the lesser of two abbreviated keys: the second cursor's, and that of `bound`. While the
-    /// first cursor's abbreviated key is below the result, that cursor stays first, and within `bound`.
-    pub fn limit(&self, bound: Option<&[u8]>) -> u64 {
-        let second = self.heap.get(1).map_or(u64::MAX, |second| second.abbreviated);
-        bound.map_or(second, |bound| second.min(abbreviate_for(bound, self.direction)))
+    /// Whether the first cursor's next entry is decoded already, is an inline value that never expires, and
+    /// has a lesser abbreviated key than any other cursor.
+    #[inline(always)]
+    pub fn is_next_ready(&self, direction: Direction) -> bool {
+        let Some(Cursor { buffer, at, .. }) = self.first() else { return false };
+        let Some(next) = buffer.slots.get(at + 1) else { return false };
+        next.kind == Some(Kind::Inline)
+            && match self.heap.get(1) {
+                Some(second) => abbreviate_for(buffer.key(next), direction) < second.abbreviated,
+                None => true,
+            }
     }
 
-    /// The fast path of a scan. Moves the first cursor on if its next entry is decoded already, is an
-    /// inline value that never expires, and has an abbreviated key below the [`Self::limit`].
+    /// The fast path of a scan, for when [`Self::is_next_ready`] holds. Moves to that entry, and returns it.
+    /// The first node keeps its old abbreviated key, which is less than the second's too.
     #[inline(always)]
-    pub fn advance_below(&mut self, limit: u64, direction: Direction) -> bool {
-        let Some(first) = self.heap.first_mut() else { return false };
-        let Cursor { buffer, at, .. } = &mut self.cursors[first.cursor];
-        let next = buffer.slots.get(*at + 1).filter(|next| next.kind == Some(Kind::Inline));
-        let abbreviated = next.map_or(u64::MAX, |next| abbreviate_for(buffer.key(next), direction));
-        if abbreviated < limit {
-            (first.abbreviated, *at) = (abbreviated, *at + 1);
-        }
-        abbreviated < limit
+    pub fn advance_in_buffer(&mut self) -> Option<Entry<'_>> {
+        let Cursor { buffer, at, .. } = &mut self.cursors[self.heap.first()?.cursor];
+        let entry = buffer.entry(&buffer.slots[*at + 1]);
+        *at += 1;
+        entry
     }
 
     /// Moves past the first entry, and past the older entries of its key that other cursors are at.

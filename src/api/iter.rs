@@ -26,14 +26,11 @@ use crate::stats::ScanExplanation;
 /// long scan without their neighbours, copy them.
 #[must_use = "an iterator reads nothing until it is advanced"]
 pub struct Iter {
-    /// An error if the scan could not be made. It is taken out when the caller sees it.
-    pub(super) scan: Result<Scan, Option<Error>>,
+    pub(super) entries: Entries,
     /// Set once the scan has returned an error. The iterator then has no more items.
     pub(super) has_failed: bool,
     /// The range that the iterator was made for. A seek scans a part of this.
     pub(super) range: Arc<Bounds>,
-    /// Set in a transaction.
-    pub(super) recorder: Option<ScanRecorder>,
     /// The value that was lent last, if it came from a blob file.
     pub(super) blob: Bytes,
     pub(super) keys: SharedBuffer,
@@ -42,21 +39,30 @@ pub struct Iter {
     pub(super) db: Db,
 }
 
-impl Iter {
-    /// Moves one end to its next key, and returns false if there is none.
+pub(super) struct Entries {
+    /// An error if the scan could not be made. It is taken out when the caller sees it.
+    pub scan: Result<Scan, Option<Error>>,
+    /// Set in a transaction.
+    pub recorder: Option<ScanRecorder>,
+}
+
+impl Entries {
+    /// Moves one end to its next key, and returns its entry.
     #[inline(always)]
-    fn advance(&mut self, direction: Direction) -> Result<bool> {
-        let has_key = match &mut self.scan {
-            Ok(_) if self.has_failed => return Ok(false),
-            Ok(scan) => scan.advance(direction).inspect_err(|_| self.has_failed = true)?,
-            Err(error) => return error.take().map_or(Ok(false), Err),
+    fn next(&mut self, direction: Direction, has_failed: &mut bool) -> Result<Option<Entry<'_>>> {
+        let entry = match &mut self.scan {
+            Ok(_) if *has_failed => return Ok(None),
+            Ok(scan) => scan.advance(direction).inspect_err(|_| *has_failed = true)?,
+            Err(error) => return error.take().map_or(Ok(None), Err),
         };
         if let Some(recorder) = &self.recorder {
-            recorder.reach(has_key.then(|| entry(&self.scan, direction).key), direction);
+            recorder.reach(entry.map(|entry| entry.key), direction);
         }
-        Ok(has_key)
+        Ok(entry)
     }
+}
 
+impl Iter {
     /// As [`next`](Iterator::next), but it only lends the key and value, until the next call. That
     /// spares copying them, and suits a scan that looks at each pair and keeps few.
     ///
@@ -83,8 +89,8 @@ impl Iter {
 
     #[inline(always)]
     fn lend(&mut self, direction: Direction) -> Result<Option<(&[u8], &[u8])>> {
-        let true = self.advance(direction)? else { return Ok(None) };
-        let Entry { key, value, .. } = entry(&self.scan, direction);
+        let entry = self.entries.next(direction, &mut self.has_failed)?;
+        let Some(Entry { key, value, .. }) = entry else { return Ok(None) };
         if value.kind == Kind::Inline {
             return Ok(Some((key, value.bytes)));
         }
@@ -95,19 +101,21 @@ impl Iter {
     }
 
     fn next_key(&mut self, direction: Direction) -> Result<Option<Bytes>> {
-        let has_key = self.advance(direction)?;
-        Ok(has_key.then(|| self.keys.copy(entry(&self.scan, direction).key)))
+        let entry = self.entries.next(direction, &mut self.has_failed)?;
+        Ok(entry.map(|entry| self.keys.append(entry.key).split().freeze()))
     }
 
     #[inline(always)]
     fn next_pair(&mut self, direction: Direction) -> Result<Option<(Bytes, Bytes)>> {
-        let true = self.advance(direction)? else { return Ok(None) };
-        let Entry { key, value, .. } = entry(&self.scan, direction);
-        let key = self.keys.copy(key);
-        let Some(handle) = value.blob() else {
-            return Ok(Some((key, self.values.copy(value.inline().unwrap_or_default()))));
-        };
-        Ok(Some((key, read_blob(&self.db, handle, &mut self.has_failed)?)))
+        let entry = self.entries.next(direction, &mut self.has_failed)?;
+        let Some(Entry { key, value, .. }) = entry else { return Ok(None) };
+        let blob = value.blob().map(|handle| read_blob(&self.db, handle, &mut self.has_failed));
+        if let Some(blob) = blob.transpose()? {
+            return Ok(Some((self.keys.append(key).split().freeze(), blob)));
+        }
+        let (key, value) =
+            (self.keys.append(key), self.values.append(value.inline().unwrap_or_default()));
+        Ok(Some((key.split().freeze(), value.split().freeze())))
     }
 
     /// Only the keys. No blob file is read.
@@ -144,12 +152,12 @@ impl Iter {
     }
 
     fn explain_from(mut self, direction: Direction, limit: usize) -> Result<ScanExplanation> {
-        self.scan.as_mut().err().and_then(Option::take).map_or(Ok(()), Err)?;
+        self.entries.scan.as_mut().err().and_then(Option::take).map_or(Ok(()), Err)?;
         let mut keys = 0;
-        while keys < limit as u64 && self.advance(direction)? {
+        while keys < limit as u64 && self.entries.next(direction, &mut self.has_failed)?.is_some() {
             keys += 1;
         }
-        Ok(ScanExplanation { keys, runs: self.scan.map_or(Vec::new(), Scan::explain) })
+        Ok(ScanExplanation { keys, runs: self.entries.scan.map_or(Vec::new(), Scan::explain) })
     }
 
     /// Restarts both ends. The iterator then has the keys of its original range from `key` on, as they were
@@ -180,15 +188,9 @@ impl Iter {
 
     fn restart(&mut self, start: Vec<u8>, end: Option<Vec<u8>>) {
         let range = Arc::new(Bounds { start, end });
-        self.recorder.iter_mut().for_each(|recorder| recorder.restart(range.clone()));
-        self.scan.iter_mut().for_each(|scan| scan.restart(range.clone()));
+        self.entries.recorder.iter_mut().for_each(|recorder| recorder.restart(range.clone()));
+        self.entries.scan.iter_mut().for_each(|scan| scan.restart(range.clone()));
     }
-}
-
-/// The entry that [`Iter::advance`] has just moved this end to.
-#[inline(always)]
-fn entry(scan: &Result<Scan, Option<Error>>, direction: Direction) -> Entry<'_> {
-    scan.as_ref().ok().and_then(|scan| scan.entry(direction)).expect("it is at an entry")
 }
 
 fn read_blob(db: &Db, handle: BlobHandle, has_failed: &mut bool) -> Result<Bytes> {
@@ -201,7 +203,7 @@ pub(super) struct SharedBuffer(BytesMut, usize);
 
 impl SharedBuffer {
     #[inline(always)]
-    fn copy(&mut self, bytes: &[u8]) -> Bytes {
+    fn append(&mut self, bytes: &[u8]) -> &mut BytesMut {
         self.1 += bytes.len();
         if self.0.capacity() < bytes.len() {
             // Buffers start small, so that an item of a short scan keeps little memory alive.
@@ -209,7 +211,7 @@ impl SharedBuffer {
             self.0 = BytesMut::with_capacity(items.max(1) * bytes.len());
         }
         self.0.extend_from_slice(bytes);
-        self.0.split().freeze()
+        &mut self.0
     }
 }
 

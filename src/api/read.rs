@@ -8,6 +8,7 @@ use arc_swap::Guard;
 use bytes::Bytes;
 use sealed::{Inside, Sealed};
 
+use super::iter::Entries;
 use super::{Db, Iter, Transaction, TransactionOn, TransactionView};
 use crate::counters::Counter;
 use crate::error::Result;
@@ -281,8 +282,8 @@ impl Reader<'_> {
         let recorder = transaction.map(|tx| ScanRecorder::new(tx.read_set(db), range.clone()));
         db.own_keyspace().context.counters.add(Counter::Scans, 1);
         let (has_failed, blob, keys, values) = Default::default();
-        let scan = scan.map_err(Some);
-        Iter { scan, has_failed, range, recorder, blob, keys, values, db: db.clone() }
+        let entries = Entries { scan: scan.map_err(Some), recorder };
+        Iter { entries, has_failed, range, blob, keys, values, db: db.clone() }
     }
 }
 

@@ -84,16 +84,13 @@ impl Source for MemtableSource {
             (position, self.batch_keys) = (past, 2 * FIRST_BATCH_KEYS);
         }
         tree.prefetch_from(position, direction);
-        for bytes in [&mut buffer.keys, &mut buffer.values] {
-            bytes.clear();
-            bytes.reserve(512);
-        }
+        buffer.values.reserve(512);
 
         let mut last_key = None;
         for _ in 0..self.batch_keys {
             let Some(newest) = tree.step(&mut position, direction) else { break };
             let entry = tree.arena.entry(newest);
-            let is_full = buffer.keys.len() + buffer.values.len() >= MAX_BATCH_BYTES;
+            let is_full = buffer.long_keys.len() + buffer.values.len() >= MAX_BATCH_BYTES;
             if is_full || self.range.is_passed_by(entry.key, direction) {
                 break;
             }

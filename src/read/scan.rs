@@ -14,7 +14,7 @@ use crate::cursor::{Buffer, Cursor, MergingCursor, Source};
 use crate::env::FileName;
 use crate::error::Result;
 use crate::format::Direction::{self, Forward};
-use crate::format::{Bounds, Entry, ReadPoint, Sequence};
+use crate::format::{Bounds, Entry, Kind, ReadPoint, Sequence};
 use crate::memtable::MemtableSource;
 use crate::range_tombstone::{RangeTombstone, TombstoneSet};
 use crate::table::{ScanOptions, TableSource};
@@ -70,15 +70,23 @@ impl Scan {
         (self.runs, self.is_finished, self.input.range) = (Vec::new(), false, range);
     }
 
-    /// Moves one end to its next key, and returns false if no key is left between the two ends.
+    /// Moves one end to its next key, and returns its entry, unless no key is left between the two ends.
     #[inline(always)]
-    pub fn advance(&mut self, direction: Direction) -> Result<bool> {
-        let end = self.ends[direction as usize].as_mut();
-        Ok(end.is_some_and(|end| end.merge.advance_below(end.fast_path_limit, direction))
-            || (!self.is_finished && self.merge_to_next(direction)?))
+    pub fn advance(&mut self, direction: Direction) -> Result<Option<Entry<'_>>> {
+        if let Some(end) = &self.ends[direction as usize]
+            && end.is_plain
+            && end.merge.is_next_ready(direction)
+        {
+            let Some(end) = &mut self.ends[direction as usize] else { unreachable!() };
+            return Ok(end.merge.advance_in_buffer());
+        }
+        self.merge_to_next(direction)
     }
 
-    fn merge_to_next(&mut self, direction: Direction) -> Result<bool> {
+    fn merge_to_next(&mut self, direction: Direction) -> Result<Option<Entry<'_>>> {
+        if self.is_finished {
+            return Ok(None);
+        }
         let [front, back] = &mut self.ends;
         let (this, other) = if direction == Forward { (front, back) } else { (back, front) };
         let this = match this {
@@ -86,19 +94,12 @@ impl Scan {
             None => this.insert(UserCursor::open(&self.input, direction, &mut self.runs)?),
         };
         // With both ends open, each step has to check that they have not met.
-        other.iter_mut().for_each(|other| other.fast_path_limit = 0);
+        other.iter_mut().for_each(|other| other.is_plain = false);
         let other_key = other.as_ref().and_then(|other| other.merge.first()?.key());
-        let has_key = this.advance(&self.input, other_key)?;
-        if !has_key {
+        if !this.advance(&self.input, other_key)? {
             self.finish();
         }
-        Ok(has_key)
-    }
-
-    /// The entry that [`Self::advance`] has just moved this end to.
-    #[inline(always)]
-    pub fn entry(&self, direction: Direction) -> Option<Entry<'_>> {
-        self.ends[direction as usize].as_ref()?.merge.first()?.entry()
+        Ok(self.ends[direction as usize].as_ref().and_then(|end| end.merge.first()?.entry()))
     }
 
     /// Ends the scan, and tells for each run whether it was read or skipped.
@@ -136,9 +137,9 @@ struct UserCursor {
     /// Whether the merging cursor is at the entry that was returned last. It moves on only when the
     /// next entry is needed.
     is_at_entry: bool,
-    /// An abbreviated key, for [`MergingCursor::advance_below`]. An inline value below this is visible with
-    /// no further checks. 0 turns that fast path off, as range tombstones require.
-    fast_path_limit: u64,
+    /// Whether an inline value that never expires is visible with no further checks: there is no range
+    /// tombstone, and the other end is not open. The sources give no entry from outside the range.
+    is_plain: bool,
     /// The sets of range tombstones, each with the sequence up to which the scan sees it.
     tombstones: Vec<(Arc<TombstoneSet>, Sequence)>,
     dead: DeadKeys,
@@ -147,12 +148,13 @@ struct UserCursor {
 impl UserCursor {
     /// Makes a cursor for each memtable, and for each run that its key range and its prefix filter
     /// don't rule out. The runs that a prefix filter skips are recorded in `runs`.
+    #[inline(never)]
     fn open(input: &ScanInput, way: Direction, runs: &mut Vec<RunScan>) -> Result<Box<Self>> {
         let ScanInput { ref view, point, ref own, ref range, use_filters } = *input;
         let version = &view.version;
         let flushed = version.range_tombstones.0.iter();
         let mut tombstones = Vec::from_iter(flushed.map(|set| (set.clone(), point.sequence)));
-        let mut cursors = Vec::with_capacity(version.runs.len().min(16) + 2);
+        let mut cursors = Vec::with_capacity(version.runs.len().min(16) + 1);
 
         let own = own.iter().map(|own| (&own.memtable, own.last_sequence));
         for (memtable, sequence) in own.chain(view.memtables.iter().zip(repeat(point.sequence))) {
@@ -188,18 +190,28 @@ impl UserCursor {
             cursors.iter_mut().for_each(|cursor| cursor.buffer.push_placeholder([start, &[]]));
         }
         let merge = MergingCursor::new(cursors, way)?;
-        let (is_at_entry, fast_path_limit, dead) = Default::default();
-        Ok(Box::new(Self { merge, is_at_entry, fast_path_limit, tombstones, dead }))
+        let (is_at_entry, is_plain, dead) = Default::default();
+        Ok(Box::new(Self { merge, is_at_entry, is_plain, tombstones, dead }))
     }
 
     /// Moves to the next visible key. `other_key` is the key that the other end returned last, if it is open.
     #[inline(always)]
     fn advance(&mut self, input: &ScanInput, other_key: Option<&[u8]>) -> Result<bool> {
         let direction = self.merge.direction;
-        self.fast_path_limit = 0;
         if std::mem::take(&mut self.is_at_entry) {
             self.merge.advance_key()?;
+            if self.is_plain
+                && self
+                    .merge
+                    .first()
+                    .and_then(Cursor::slot)
+                    .is_some_and(|slot| slot.kind == Some(Kind::Inline))
+            {
+                self.is_at_entry = true;
+                return Ok(true);
+            }
         }
+        self.is_plain = false;
         while let Some(cursor) = self.merge.first()
             && let Some(key) = cursor.key().filter(|key| !input.range.is_passed_by(key, direction))
         {
@@ -216,9 +228,7 @@ impl UserCursor {
                 continue;
             }
             input.end_stretch(&mut self.dead, Some(key), direction);
-            if other_key.is_none() && !has_tombstones {
-                self.fast_path_limit = self.merge.limit(input.range.far_bound(direction));
-            }
+            self.is_plain = other_key.is_none() && !has_tombstones;
             self.is_at_entry = true;
             return Ok(true);
         }

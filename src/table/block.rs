@@ -29,7 +29,7 @@ use std::ops::Range;
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::footer::HEADER;
-use crate::cursor::{Buffer, Slot};
+use crate::cursor::{Buffer, Key, SHORT_KEY_BYTES, Slot};
 use crate::env::FileReader;
 use crate::error::Error;
 use crate::format::{
@@ -46,10 +46,6 @@ pub(super) const LZ4: u8 = 3;
 /// No real block's keys come near this size. A malformed block could otherwise make the decoder
 /// allocate gigabytes.
 const MAX_DECODED_KEY_BYTES: usize = 4 << 20;
-/// A key of up to this many bytes is put together in registers, and written as exactly this many bytes.
-/// The next key overwrites the excess. A fixed size needs no call to `memcpy`. Writing the key in one
-/// piece lets the processor forward it to the next key's read; two overlapping writes would stall that read.
-const SHORT: usize = 32;
 
 /// Why a block can't be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -315,32 +311,32 @@ impl RestartArray {
         &self,
         numbers: Range<usize>,
         sequence: Option<Sequence>,
-        Buffer { slots, keys, block, .. }: &mut Buffer,
+        Buffer { slots, long_keys, block, .. }: &mut Buffer,
     ) -> Result<(), Fault> {
-        let bytes = &block.as_deref().unwrap_or_default()[..self.intervals.end];
-        let range_of = |part: &[u8]| {
-            let start = part.as_ptr().addr() - bytes.as_ptr().addr();
-            start..start + part.len()
-        };
-        let first_key = append_key(keys, 0, 0..0, bytes, self.first_key.clone())?;
-        let mut used = first_key.end;
+        let bytes = block.as_deref().unwrap_or_default();
+        let offset_of = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
+        let first_key = next_key(Key::default(), 0, bytes, self.first_key.clone(), long_keys)?;
+        let (keeps_one, max_sequence) = (sequence.is_some(), sequence.unwrap_or(Sequence::MAX));
+        let mut is_key_done = false;
         slots.reserve(8);
         for number in numbers {
-            let (mut rest, mut key) = (Reader(self.interval(bytes, number)?), first_key.clone());
+            let (mut rest, mut key) = (Reader(self.interval(bytes, number)?), first_key);
             while !rest.is_empty() {
-                let (shared, entry) = next_entry(&mut rest)?;
-                let dropped_len =
-                    (key.end - key.start).checked_sub(shared).ok_or(Fault::Malformed)?;
-                let is_new_key = !entry.key.is_empty() || dropped_len > 0;
-                if is_new_key {
-                    let shared = key.start..key.end - dropped_len;
-                    key = append_key(keys, used, shared, bytes, range_of(entry.key))?;
-                    used = key.end;
+                let (shared, Entry { key: unshared, value, sequence }) = next_entry(&mut rest)?;
+                if !unshared.is_empty() || shared != key.len {
+                    let unshared = offset_of(unshared)..offset_of(unshared) + unshared.len();
+                    (key, is_key_done) =
+                        (next_key(key, shared, bytes, unshared, long_keys)?, false);
                 }
-                let is_older = || !is_new_key && slots.last().is_some_and(|last| last.key == key);
-                if sequence.is_none_or(|sequence| entry.sequence <= sequence && !is_older()) {
-                    let (kind, value) = (Some(entry.value.kind), range_of(entry.value.bytes));
-                    slots.push(Slot { key: key.clone(), kind, value, sequence: entry.sequence });
+                if !is_key_done && sequence <= max_sequence {
+                    let (kind, start) = (Some(value.kind), offset_of(value.bytes));
+                    slots.push(Slot {
+                        key,
+                        kind,
+                        value: start..start + value.bytes.len(),
+                        sequence,
+                    });
+                    is_key_done = keeps_one;
                 }
             }
         }
@@ -348,40 +344,46 @@ impl RestartArray {
     }
 }
 
-/// Writes a key at `keys[at..]`: the `shared` bytes of an earlier key, and then the `rest`, which lies in
-/// `bytes`. Returns where the key lies.
+/// Decodes the key that has `shared` bytes of the `last` key, and then the `rest`, which lies in `bytes`.
 #[inline(always)]
-fn append_key(
-    keys: &mut Vec<u8>,
-    at: usize,
-    shared: Range<usize>,
+fn next_key(
+    last: Key,
+    shared: usize,
     bytes: &[u8],
     rest: Range<usize>,
-) -> Result<Range<usize>, Fault> {
-    let shared_len = shared.end - shared.start;
-    let end = at + shared_len + (rest.end - rest.start);
-    if keys.len() < end + SHORT {
-        if end > MAX_DECODED_KEY_BYTES {
-            return Err(Fault::Malformed);
-        }
-        keys.resize(2 * end + 6 * SHORT, 0);
+    long_keys: &mut Vec<u8>,
+) -> Result<Key, Fault> {
+    if shared > last.len {
+        return Err(Fault::Malformed);
     }
-    // `new` starts `shared_len` bytes before `rest`, so that `rest` has the same offset in `new` as in the
-    // key. Every shared byte was decoded from an earlier part of `bytes`, so the subtraction can't underflow.
-    match bytes[rest.start - shared_len..].first_chunk::<SHORT>() {
-        Some(new) if end - at <= SHORT => {
-            let mut key: [u8; SHORT] = *keys[shared.start..].first_chunk().expect("there is room");
-            // Keep the first `shared_len` bytes of the earlier key, and take the others from `new`.
-            let mask = &[[0; SHORT], [!0; SHORT]].as_flattened()[SHORT - shared_len..][..SHORT];
-            (0..SHORT).for_each(|i| key[i] ^= (key[i] ^ new[i]) & mask[i]);
-            keys[at..at + SHORT].copy_from_slice(&key);
+    let mut key = Key { len: shared + (rest.end - rest.start), ..last };
+    // `new` starts `shared` bytes before `rest`, so that `rest` has the same offset in `new` as in the key.
+    // Every shared byte was decoded from an earlier part of `bytes`, so the subtraction can't underflow.
+    match bytes[rest.start - shared..].first_chunk::<SHORT_KEY_BYTES>() {
+        Some(new) if shared <= SHORT_KEY_BYTES && key.len <= SHORT_KEY_BYTES => {
+            // Keep the first `shared` bytes, and take the others from `new`. This compiles to vector code.
+            let masks = [[0; SHORT_KEY_BYTES], [!0; SHORT_KEY_BYTES]].as_flattened();
+            let mask = &masks[SHORT_KEY_BYTES - shared..][..SHORT_KEY_BYTES];
+            (0..SHORT_KEY_BYTES).for_each(|i| key.front[i] ^= (key.front[i] ^ new[i]) & mask[i]);
         }
         _ => {
-            keys.copy_within(shared, at);
-            keys[at + shared_len..end].copy_from_slice(&bytes[rest]);
+            std::hint::cold_path();
+            key.start = long_keys.len();
+            if key.start + key.len > MAX_DECODED_KEY_BYTES {
+                return Err(Fault::Malformed);
+            }
+            long_keys.reserve(key.len.max(512));
+            match last.len {
+                ..=SHORT_KEY_BYTES => long_keys.extend_from_slice(&{ last.front }[..shared]),
+                _ => long_keys.extend_from_within(last.start..last.start + shared),
+            }
+            long_keys.extend_from_slice(&bytes[rest]);
+            long_keys.extend_from_slice(&[0; SHORT_KEY_BYTES]);
+            key.front = *long_keys[key.start..].first_chunk().expect("it is padded");
+            long_keys.truncate(key.start + key.len);
         }
     }
-    Ok(at..end)
+    Ok(key)
 }
 
 /// Decodes an interval's next entry. Returns how many bytes its key shares, and the entry with the rest.

@@ -213,9 +213,11 @@ impl TableSource {
         let Position { restarts, later_intervals: left, .. } = &mut self.at;
         let wanted = if restarts.is_indivisible() { usize::MAX } else { self.cost.fetches };
         let count = wanted.min(left.len());
-        let first = if self.direction == Forward { left.start } else { left.end - count };
-        let numbers = first..first + count;
-        self.direction.walk(left).take(count).for_each(drop);
+        let numbers;
+        (numbers, *left) = match self.direction {
+            Forward => (left.start..left.start + count, left.start + count..left.end),
+            Backward => (left.end - count..left.end, left.start..left.end - count),
+        };
 
         // Prefetch as many bytes as these intervals have, a little further on.
         let bytes = buffer.block.as_deref().unwrap_or_default();
@@ -225,10 +227,17 @@ impl TableSource {
 
         let decoded =
             restarts.decode(numbers, self.options.map(|options| options.sequence), buffer);
+        decoded.map_err(self.tables[self.at.table].damaged(self.at.block))?;
         if self.direction == Backward {
             buffer.slots.reverse();
         }
-        decoded.map(|()| Step::Decode).map_err(self.tables[self.at.table].damaged(self.at.block))
+        // Only a table's last block in the range can have keys beyond the range.
+        let is_inside = |slot: &_| !self.range.is_passed_by(buffer.key(slot), self.direction);
+        if self.at.later_blocks.is_empty() && !buffer.slots.last().is_none_or(is_inside) {
+            buffer.slots.truncate(buffer.slots.partition_point(is_inside));
+            self.at.later_intervals = 0..0;
+        }
+        Ok(Step::Decode)
     }
 
     /// Passes over whole blocks that `tombstone` hides.

@@ -19,7 +19,7 @@ use tables::ReadableRun;
 
 use crate::blob::BlobFile;
 use crate::compaction::Output;
-use crate::cursor::{Cursor, MergingCursor};
+use crate::cursor::{Buffer, Cursor, MergingCursor};
 use crate::env::{Clock, Folder, Fs, READING, ReadMode, real_fs};
 use crate::error::{Error, Result};
 use crate::format::{BlobHandle, Direction, Entry, KeyspaceId, ReadPoint, Sequence, Value};
@@ -177,7 +177,8 @@ fn copy(
     let open_run = |tables| Cursor::new(ReadableRun::new(context, tables));
     let mut cursors = Vec::from_iter(found.runs.into_iter().map(open_run));
     // The logs' entries are the one block of a run that has no tables.
-    found.logged.slots.sort_by_key(|slot| &found.logged.keys[slot.key.clone()]);
+    let Buffer { slots, long_keys, .. } = &mut found.logged;
+    slots.sort_by(|a, b| a.key.get(long_keys).cmp(b.key.get(long_keys)));
     cursors.push_mut(open_run(Vec::new())).buffer = found.logged;
     let mut merge = MergingCursor::new(cursors, Direction::Forward)?;
     let mut tombstones = RangeTombstones::default();
