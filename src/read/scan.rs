@@ -80,13 +80,14 @@ impl Scan {
             let Some(end) = &mut self.ends[direction as usize] else { unreachable!() };
             return Ok(end.merge.advance_in_buffer());
         }
-        self.merge_to_next(direction)
-    }
-
-    fn merge_to_next(&mut self, direction: Direction) -> Result<Option<Entry<'_>>> {
-        if self.is_finished {
+        if self.is_finished || !self.merge_to_next(direction)? {
             return Ok(None);
         }
+        let Some(end) = &self.ends[direction as usize] else { unreachable!() };
+        Ok(end.merge.first().and_then(Cursor::entry))
+    }
+
+    fn merge_to_next(&mut self, direction: Direction) -> Result<bool> {
         let [front, back] = &mut self.ends;
         let (this, other) = if direction == Forward { (front, back) } else { (back, front) };
         let this = match this {
@@ -96,10 +97,11 @@ impl Scan {
         // With both ends open, each step has to check that they have not met.
         other.iter_mut().for_each(|other| other.is_plain = false);
         let other_key = other.as_ref().and_then(|other| other.merge.first()?.key());
-        if !this.advance(&self.input, other_key)? {
+        let has_key = this.advance(&self.input, other_key)?;
+        if !has_key {
             self.finish();
         }
-        Ok(self.ends[direction as usize].as_ref().and_then(|end| end.merge.first()?.entry()))
+        Ok(has_key)
     }
 
     /// Ends the scan, and tells for each run whether it was read or skipped.
@@ -188,6 +190,11 @@ impl UserCursor {
             |key: &&_| tombstones.iter().any(|(set, at)| set.covering(key, *at).is_some());
         if let Some(start) = range.near_bound(way).filter(is_hidden) {
             cursors.iter_mut().for_each(|cursor| cursor.buffer.push_placeholder([start, &[]]));
+        }
+        if let ([Cursor { source: ScanSource::Run(only, ..), .. }], []) =
+            (&mut cursors[..], &tombstones[..])
+        {
+            only.is_alone = true;
         }
         let merge = MergingCursor::new(cursors, way)?;
         let (is_at_entry, is_plain, dead) = Default::default();

@@ -68,6 +68,8 @@ pub(crate) struct TableSource {
     step: Step,
     at: Position,
     pub cost: ReadCost,
+    /// Set if the scan has no other source and no range tombstone, so that a placeholder can spare no read.
+    pub is_alone: bool,
 }
 
 /// The current table and block, and the tables, blocks and restart intervals that are still to come.
@@ -84,6 +86,7 @@ struct Position {
 
 impl TableSource {
     /// Reads `range` from the tables that have these `indexes`, all of which overlap it. There is at least one.
+    #[inline(always)]
     pub fn new(
         tables: &Arc<[LiveTable]>,
         indexes: Range<usize>,
@@ -91,23 +94,31 @@ impl TableSource {
         direction: Direction,
         options: Option<ScanOptions>,
     ) -> Self {
-        let at = Position { later_tables: indexes, ..Position::default() };
-        let (tables, cost) = (tables.clone(), ReadCost::default());
-        let mut source = Self { tables, range, direction, options, step: Step::Decode, at, cost };
-        source.next_block();
+        let mut later_tables = indexes;
+        let table_index = direction.next(&mut later_tables).expect("there is a table");
+        let table = &tables[table_index];
+        let mut later_blocks = table.blocks_in(&range);
+        let block = direction.next(&mut later_blocks).expect("there is a block");
+        let mut step = options.map_or(Step::Fetch(false), |_| Step::OfferPlaceholder);
         // If the range starts inside the table, a placeholder would lie before that start.
-        let table = &source.tables[source.at.table];
         let near_key = if direction == Forward { table.first_key() } else { table.last_key() };
-        if !source.range.contains(near_key) {
-            source.step = Step::AskFilter;
+        if !range.contains(near_key) {
+            step = Step::AskFilter;
             // Every run's block is prefetched before any is read, so that the waits for memory overlap.
-            let start = source.range.near_bound(direction).unwrap_or_default();
             match &table.range_filter {
-                Some(filter) => filter.prefetch(source.at.block),
-                None => table.prefetch_near(source.at.block, start),
+                Some(filter) => filter.prefetch(block),
+                None => table.prefetch_near(block, range.near_bound(direction).unwrap_or_default()),
             }
         }
-        source
+        let at = Position {
+            table: table_index,
+            block,
+            later_tables,
+            later_blocks,
+            ..Position::default()
+        };
+        let (tables, cost) = (tables.clone(), ReadCost::default());
+        Self { tables, range, direction, options, step, at, cost, is_alone: false }
     }
 
     /// A source of every entry in some of the tables, going forward.
@@ -283,6 +294,11 @@ impl Source for TableSource {
         }
         while buffer.slots.is_empty() && (!self.is_used_up() || self.next_block().is_some()) {
             self.step = match self.step {
+                Step::OfferPlaceholder
+                    if self.is_alone && buffer.has_had_entry && to_skip.is_none() =>
+                {
+                    Step::Fetch(false)
+                }
                 Step::OfferPlaceholder => self.offer_placeholder(buffer),
                 Step::AskFilter => self.ask_filter(buffer),
                 Step::Fetch(was_saved) => self.fetch(was_saved, buffer)?,
