@@ -60,6 +60,14 @@ impl LineBloom {
             .unwrap_or_else(|| self.may_contain_portable(hash))
     }
 
+    /// Counts some of the first `filters`, all of which rule out this hash. With vector instructions that is
+    /// all those before the first that says maybe.
+    #[inline(always)]
+    pub fn count_ruling_out<'a>(filters: impl Iterator<Item = &'a Self>, hash: u64) -> usize {
+        let lines = filters.map(move |filter| (filter.line(hash), filter.probes));
+        simd::count_unset(lines, hash as u32, &MULTIPLIERS)
+    }
+
     /// Probes without vector instructions. The vector code must give the same answers.
     #[inline(never)]
     pub fn may_contain_portable(&self, hash: u64) -> bool {
@@ -75,6 +83,7 @@ impl LineBloom {
         prefetch_lines::<1, _>(std::slice::from_ref(self.line(hash)));
     }
 
+    #[inline(always)]
     fn line(&self, hash: u64) -> &Line {
         &self.lines[reduce(hash, self.lines.len() as u64) as usize]
     }

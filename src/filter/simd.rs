@@ -24,6 +24,42 @@ pub(super) fn all_set(line: &Line, hash: u32, multipliers: &[u32; 16], probes: u
     None
 }
 
+/// Counts the `lines`, each with its number of probes, that come before the first for which [`all_set`] is
+/// not `Some(false)`. With AVX2 this is one tight loop, so the waits for many lines overlap.
+#[inline(always)]
+pub(super) fn count_unset<'a>(
+    lines: impl Iterator<Item = (&'a Line, u8)>,
+    hash: u32,
+    multipliers: &[u32; 16],
+) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has AVX2.
+        return unsafe { count_unset_avx2(lines, hash, multipliers) };
+    }
+    lines
+        .take_while(|&(line, probes)| all_set(line, hash, multipliers, probes) == Some(false))
+        .count()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn count_unset_avx2<'a>(
+    lines: impl Iterator<Item = (&'a Line, u8)>,
+    hash: u32,
+    multipliers: &[u32; 16],
+) -> usize {
+    // `take_while` would not be inlined here, because it is not compiled for AVX2.
+    let (mut count, multipliers) = (0, *multipliers);
+    for (line, probes) in lines {
+        if all_set_avx2(line, hash, &multipliers, probes) {
+            break;
+        }
+        count += 1;
+    }
+    count
+}
+
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 #[inline]

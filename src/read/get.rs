@@ -6,10 +6,13 @@ use bytes::Bytes;
 use super::get_outcome::Tally;
 use super::{Observer, Outcome, SuperVersion};
 use crate::error::Result;
-use crate::filter::key_hash;
+use crate::filter::{LineBloom, key_hash};
 use crate::format::{Entry, ReadPoint, Value, abbreviate};
 use crate::table::{Caching, FetchedBlock, Found, LiveTable, OwnedValue};
 use crate::version::Run;
+
+/// With fewer runs, [`Lookup::skip_runs`] would cost a hit more than it saves.
+const MANY_RUNS: usize = 4;
 
 /// Calls `read` with the key's value, unless the key is absent.
 #[inline(always)]
@@ -22,13 +25,15 @@ pub(crate) fn get<T>(
     if let Some(answer) = lookup.search_memtables(tally, &read) {
         return Ok(answer);
     }
-    for run in &lookup.view.version.runs {
+    let mut runs = lookup.skip_runs(&lookup.view.version.runs, tally);
+    while let Some(run) = runs.split_off_first() {
         let Some(table) = lookup.table_to_read(run, tally) else { continue };
         let block = table.fetch_block_for(lookup.key, Caching::Fill)?;
         tally.block_reads += u32::from(block.was_read);
         if let Some(answer) = lookup.search_block(table, &block, tally, &read)? {
             return Ok(answer);
         }
+        runs = lookup.skip_runs(runs, tally);
     }
     Ok(None)
 }
@@ -79,6 +84,20 @@ impl<'a> Lookup<'a> {
             }
         }
         None
+    }
+
+    /// Passes over some of the first `runs`, whose Bloom filters rule out the key, and returns the others.
+    /// [`Self::table_to_read`] would skip the same runs, but one loop over many filters is faster.
+    #[inline(always)]
+    fn skip_runs<'r>(&self, runs: &'r [Run], tally: &mut Tally<impl Observer>) -> &'r [Run] {
+        let Self { key, abbreviated, hash, use_filters, .. } = *self;
+        if !use_filters || runs.len() < MANY_RUNS {
+            return runs;
+        }
+        let filters = runs.iter().map_while(move |run| run.only_bloom_for(key, abbreviated));
+        let (skipped, rest) = runs.split_at(LineBloom::count_ruling_out(filters, hash));
+        tally.skipped_by_filters(skipped);
+        rest
     }
 
     /// The one table of a run that may have the key, unless its key range or its filter says no.

@@ -49,10 +49,15 @@ impl LiveTable {
         if self.last == abbreviated { self.last_key() < key } else { self.last < abbreviated }
     }
 
-    /// Whether all the table's keys are greater than `key`. The caller passes its abbreviation too.
+    /// Whether the table's key range holds `key`. The caller passes its abbreviation too.
     #[inline(always)]
-    pub fn starts_after(&self, key: &[u8], abbreviated: u64) -> bool {
-        if self.first == abbreviated { self.first_key() > key } else { self.first > abbreviated }
+    pub fn spans(&self, key: &[u8], abbreviated: u64) -> bool {
+        let starts_after = if self.first == abbreviated {
+            self.first_key() > key
+        } else {
+            self.first > abbreviated
+        };
+        !starts_after && !self.ends_before(key, abbreviated)
     }
 
     /// False if the filter rules out the key that has this hash.

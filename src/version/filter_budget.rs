@@ -17,6 +17,7 @@ const NO_CLAIM: Claim = Claim { plane_bytes: 1, stored_planes: 0, misses: 0.0 };
 
 impl Version {
     /// Whether the next `lookups` are among those whose misses an adaptive filter counts.
+    #[inline]
     pub fn samples_traffic(&self, lookups: u64) -> bool {
         let is_sampled = self.settings.filter.adaptive
             && self.context.counters.local().is_sampled(budget::SAMPLE_ONE_IN);

@@ -19,7 +19,7 @@ pub(crate) use tombstone_file::TombstoneFile;
 
 use crate::blob::BlobFile;
 use crate::error::Result;
-use crate::filter::key_hash;
+use crate::filter::{LineBloom, TableFilter, key_hash};
 use crate::format::{Bounds, KeyspaceId, Sequence, abbreviate};
 use crate::options::Settings;
 use crate::range_tombstone::RangeTombstones;
@@ -51,9 +51,18 @@ impl Run {
     /// The table whose key range holds `key`. `abbreviated` is [`abbreviate`] of that key.
     #[inline(always)]
     pub fn table_for(&self, key: &[u8], abbreviated: u64) -> Option<&LiveTable> {
-        self.table_near(key, abbreviated).filter(|table| {
-            !table.starts_after(key, abbreviated) && !table.ends_before(key, abbreviated)
-        })
+        self.table_near(key, abbreviated).filter(|table| table.spans(key, abbreviated))
+    }
+
+    /// The Bloom filter of a run's only table, if the table's key range holds `key`.
+    #[inline(always)]
+    pub fn only_bloom_for(&self, key: &[u8], abbreviated: u64) -> Option<&LineBloom> {
+        match self.only.as_ref()? {
+            table @ LiveTable { filter: Some(TableFilter::Bloom(bloom)), .. } => {
+                table.spans(key, abbreviated).then_some(bloom)
+            }
+            _ => None,
+        }
     }
 
     /// The indexes of the tables whose key ranges overlap `range`.
