@@ -239,7 +239,7 @@ impl Transaction {
                 return Some(answer.flatten());
             }
         }
-        self.read_set(db).lock().keys.insert(key.into());
+        self.read_set(db).lock().add_key(key);
         None
     }
 

@@ -34,6 +34,7 @@ pub(super) struct Tally<'a, O> {
 }
 
 impl<'a, O: Observer> Tally<'a, O> {
+    #[inline(always)]
     pub fn new(view: &'a SuperVersion, observer: &'a mut O, gets: u64, use_filters: bool) -> Self {
         Self {
             counters: view.counters().local(),

@@ -1,7 +1,6 @@
 //! What a transaction has written to one keyspace and read from it, and whether another write has
 //! touched what it read.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -39,7 +38,8 @@ impl OwnWrites {
 /// What a transaction has read from one keyspace.
 #[derive(Default)]
 pub(crate) struct ReadSet {
-    pub keys: HashSet<Box<[u8]>>,
+    /// A key may stand here more than once, until [`Self::add_key`] next sorts them.
+    keys: Vec<Box<[u8]>>,
     /// The key ranges that ended scans have read, in order. No two of them touch.
     ranges: Vec<Bounds>,
     /// The scans that have not been merged into `ranges`.
@@ -81,6 +81,15 @@ impl ScanRecorder {
 }
 
 impl ReadSet {
+    pub fn add_key(&mut self, key: &[u8]) {
+        if self.keys.len() == self.keys.capacity() {
+            self.keys.sort();
+            self.keys.dedup();
+            self.keys.reserve(self.keys.len() + 16);
+        }
+        self.keys.push(key.into());
+    }
+
     fn add_scan(&mut self, scan: Arc<Mutex<Progress>>) {
         if self.scans.len() == self.scans.capacity() {
             self.merge_scans(|scan| Arc::strong_count(scan) == 1);

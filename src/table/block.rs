@@ -81,7 +81,7 @@ pub(crate) fn frame_len(header: &[u8]) -> Option<u64> {
 /// Returns `None` for a plain frame. The caller reads that block in place, and must verify its checksums.
 /// For any other form, checks the whole frame and returns the block, decompressed and in the present
 /// layout.
-#[inline]
+#[inline(always)]
 pub(crate) fn unpack(frame: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
     let header = frame.first_chunk::<FRAME_HEADER_BYTES>();
     let header = header.filter(|header| LittleEndian::read_u48(*header) == frame.len() as u64);

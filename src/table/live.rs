@@ -43,21 +43,15 @@ impl LiveTable {
         Ok(())
     }
 
-    /// Whether all the table's keys are less than `key`. The caller passes its abbreviation too.
-    #[inline(always)]
-    pub fn ends_before(&self, key: &[u8], abbreviated: u64) -> bool {
-        if self.last == abbreviated { self.last_key() < key } else { self.last < abbreviated }
-    }
-
     /// Whether the table's key range holds `key`. The caller passes its abbreviation too.
     #[inline(always)]
     pub fn spans(&self, key: &[u8], abbreviated: u64) -> bool {
-        let starts_after = if self.first == abbreviated {
-            self.first_key() > key
-        } else {
-            self.first > abbreviated
-        };
-        !starts_after && !self.ends_before(key, abbreviated)
+        (if self.first == abbreviated { self.first_key() <= key } else { self.first < abbreviated })
+            && if self.last == abbreviated {
+                key <= self.last_key()
+            } else {
+                abbreviated < self.last
+            }
     }
 
     /// False if the filter rules out the key that has this hash.

@@ -124,6 +124,7 @@ impl OwnedValue {
 
     /// Returns the user's bytes. The caller must keep alive the memtable or table that the value
     /// came from.
+    #[inline(always)]
     pub fn read(self, context: &TableContext) -> Result<Bytes> {
         match self {
             Self::Inline(bytes) => Ok(bytes),
@@ -357,6 +358,7 @@ impl Table {
 
 impl FetchedBlock<'_> {
     /// Finds the newest entry of `key` that is no newer than `sequence`.
+    #[inline(always)]
     pub fn find<'a>(&'a self, key: &'a [u8], sequence: Sequence) -> Result<Found<'a>> {
         self.restarts.find(&self.bytes, key, sequence).map_err(self.table.damaged(self.index))
     }

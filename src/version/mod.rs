@@ -20,7 +20,7 @@ pub(crate) use tombstone_file::TombstoneFile;
 use crate::blob::BlobFile;
 use crate::error::Result;
 use crate::filter::{LineBloom, TableFilter, key_hash};
-use crate::format::{Bounds, KeyspaceId, Sequence, abbreviate};
+use crate::format::{Bounds, KeyspaceId, Sequence, abbreviate, count_before};
 use crate::options::Settings;
 use crate::range_tombstone::RangeTombstones;
 use crate::table::{Caching, Found, LiveTable, TableContext};
@@ -31,21 +31,33 @@ pub(crate) struct Run {
     /// it needs of those runs in one flat array.
     only: Option<LiveTable>,
     pub tables: Arc<[LiveTable]>,
+    /// Each table's last key, abbreviated.
+    last_keys: Arc<[u64]>,
     /// False for a run of level 0, which a flush made.
     pub is_compacted: bool,
 }
 
 impl Run {
     pub fn new(tables: impl Into<Arc<[LiveTable]>>, is_compacted: bool) -> Self {
-        let tables = tables.into();
-        Self { only: tables.first().filter(|_| tables.len() == 1).cloned(), tables, is_compacted }
+        let tables: Arc<[LiveTable]> = tables.into();
+        let last_keys = tables.iter().map(|table| abbreviate(table.last_key())).collect();
+        let only = tables.first().filter(|_| tables.len() == 1).cloned();
+        Self { only, tables, last_keys, is_compacted }
     }
 
     /// The first table that does not end before `key`, or a run's only table.
     #[inline(always)]
     pub fn table_near(&self, key: &[u8], abbreviated: u64) -> Option<&LiveTable> {
-        let search = || self.tables.partition_point(|table| table.ends_before(key, abbreviated));
-        self.only.as_ref().or_else(|| self.tables.get(search()))
+        match &self.only {
+            None => self.tables.get(self.tables_before(key, abbreviated)),
+            only => only.as_ref(),
+        }
+    }
+
+    /// How many tables end before `key`.
+    #[inline(always)]
+    fn tables_before(&self, key: &[u8], abbreviated: u64) -> usize {
+        count_before(&self.last_keys, abbreviated, |at| self.tables[at].last_key() < key)
     }
 
     /// The table whose key range holds `key`. `abbreviated` is [`abbreviate`] of that key.
@@ -67,8 +79,7 @@ impl Run {
 
     /// The indexes of the tables whose key ranges overlap `range`.
     pub fn overlapping(&self, range: &Bounds) -> Range<usize> {
-        let start = abbreviate(&range.start);
-        let first = self.tables.partition_point(|table| table.ends_before(&range.start, start));
+        let first = self.tables_before(&range.start, abbreviate(&range.start));
         let starts_in_range = |table: &LiveTable| !range.ends_before(table.first_key());
         first..first + self.tables[first..].partition_point(starts_in_range)
     }
