@@ -23,16 +23,23 @@ pub(crate) const SHORT_KEY_BYTES: usize = 32;
 pub(crate) struct Key {
     pub len: usize,
     /// The key, if it fits. The other bytes mean nothing.
-    pub front: [u8; SHORT_KEY_BYTES],
-    /// If `front` is too short for the key, all of it lies in [`Buffer::long_keys`] from here on.
+    pub short: [u8; SHORT_KEY_BYTES],
+    /// A longer key lies in [`Buffer::long_keys`] from here on.
     pub start: usize,
 }
 
 impl Key {
     #[inline(always)]
     pub fn get<'a>(&'a self, long_keys: &'a [u8]) -> &'a [u8] {
-        self.front.get(..self.len).unwrap_or_else(|| &long_keys[self.start..][..self.len])
+        self.short.get(..self.len).unwrap_or_else(|| &long_keys[self.start..][..self.len])
     }
+}
+
+/// Returns the length of `bytes`. An empty vector gets room for a few entries, which spares it growing in
+/// many small steps.
+pub(crate) fn make_room(bytes: &mut Vec<u8>) -> usize {
+    bytes.reserve(1024usize.saturating_sub(bytes.len()));
+    bytes.len()
 }
 
 /// An entry or a placeholder in a [`Buffer`].
@@ -48,6 +55,7 @@ pub(crate) struct Slot {
 #[derive(Default)]
 pub(crate) struct Buffer {
     pub slots: Vec<Slot>,
+    /// The keys that are too long for their slots.
     pub long_keys: Vec<u8>,
     /// The values are in `block` if it is set, which is a data block or a whole memory-mapped file.
     pub values: Vec<u8>,
@@ -59,7 +67,7 @@ pub(crate) struct Buffer {
 impl Buffer {
     /// Appends a copy of `entry`.
     pub fn push_copy(&mut self, Entry { key, value, sequence }: Entry) {
-        let start = self.values.len();
+        let start = make_room(&mut self.values);
         self.values.extend_from_slice(value.bytes);
         self.push([key, &[]], Some(value.kind), start..self.values.len(), sequence);
     }
@@ -69,14 +77,16 @@ impl Buffer {
         self.push(parts, None, 0..0, 0);
     }
 
+    /// Appends a slot whose key is `a` and then `b`.
     #[inline(always)]
     fn push(&mut self, [a, b]: [&[u8]; 2], kind: Option<Kind>, value: Range<usize>, at: Sequence) {
-        let key = Key { len: a.len() + b.len(), start: self.long_keys.len(), ..Key::default() };
+        let key = Key { len: a.len() + b.len(), ..Key::default() };
         let Slot { key, .. } = self.slots.push_mut(Slot { key, kind, value, sequence: at });
         if key.len <= SHORT_KEY_BYTES {
-            key.front[..a.len()].copy_from_slice(a);
-            key.front[a.len()..key.len].copy_from_slice(b);
+            key.short[..a.len()].copy_from_slice(a);
+            key.short[a.len()..key.len].copy_from_slice(b);
         } else {
+            key.start = make_room(&mut self.long_keys);
             [a, b].iter().for_each(|part| self.long_keys.extend_from_slice(part));
         }
     }
@@ -101,6 +111,7 @@ impl Buffer {
 
 pub(crate) trait Source {
     /// Fills the empty `buffer` with the next entries, or with a placeholder. Leaves it empty at the end.
+    /// A source that was made for a range gives no entry from outside it.
     ///
     /// The source may leave out entries that `to_skip` hides. The cursor's last key must lie in that
     /// tombstone's range.
@@ -236,7 +247,8 @@ impl<S: Source> MergingCursor<S> {
     }
 
     /// The fast path of a scan, for when [`Self::is_next_ready`] holds. Moves to that entry, and returns it.
-    /// The first node keeps its old abbreviated key, which is less than the second's too.
+    /// The heap's first node keeps its old abbreviated key. That is less than the second node's too, so the
+    /// heap stays in order.
     #[inline(always)]
     pub fn advance_in_buffer(&mut self) -> Option<Entry<'_>> {
         let Cursor { buffer, at, .. } = &mut self.cursors[self.heap.first()?.cursor];

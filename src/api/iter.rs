@@ -39,6 +39,7 @@ pub struct Iter {
     pub(super) db: Db,
 }
 
+/// The part of an [`Iter`] that lends entries. While one is lent, the other fields can still be changed.
 pub(super) struct Entries {
     /// An error if the scan could not be made. It is taken out when the caller sees it.
     pub scan: Result<Scan, Option<Error>>,
@@ -47,7 +48,7 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    /// Moves one end to its next key, and returns its entry.
+    /// Moves one end to its next key, and returns its entry. After an error, `has_failed` ends the scan.
     #[inline(always)]
     fn next(&mut self, direction: Direction, has_failed: &mut bool) -> Result<Option<Entry<'_>>> {
         let entry = match &mut self.scan {
@@ -109,8 +110,8 @@ impl Iter {
     fn next_pair(&mut self, direction: Direction) -> Result<Option<(Bytes, Bytes)>> {
         let entry = self.entries.next(direction, &mut self.has_failed)?;
         let Some(Entry { key, value, .. }) = entry else { return Ok(None) };
-        let blob = value.blob().map(|handle| read_blob(&self.db, handle, &mut self.has_failed));
-        if let Some(blob) = blob.transpose()? {
+        if let Some(handle) = value.blob() {
+            let blob = read_blob(&self.db, handle, &mut self.has_failed)?;
             return Ok(Some((self.keys.append(key).split().freeze(), blob)));
         }
         let (key, value) =
@@ -202,6 +203,8 @@ fn read_blob(db: &Db, handle: BlobHandle, has_failed: &mut bool) -> Result<Bytes
 pub(super) struct SharedBuffer(BytesMut, usize);
 
 impl SharedBuffer {
+    /// Copies `bytes` into the buffer. The caller then splits them off. That is an atomic operation, which
+    /// waits for all earlier writes, so a pair is faster if both its parts are copied first.
     #[inline(always)]
     fn append(&mut self, bytes: &[u8]) -> &mut BytesMut {
         self.1 += bytes.len();

@@ -84,7 +84,7 @@ impl Source for MemtableSource {
             (position, self.batch_keys) = (past, 2 * FIRST_BATCH_KEYS);
         }
         tree.prefetch_from(position, direction);
-        buffer.values.reserve(512);
+        buffer.slots.reserve(8);
 
         let mut last_key = None;
         for _ in 0..self.batch_keys {

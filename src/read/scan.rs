@@ -73,6 +73,7 @@ impl Scan {
     /// Moves one end to its next key, and returns its entry, unless no key is left between the two ends.
     #[inline(always)]
     pub fn advance(&mut self, direction: Direction) -> Result<Option<Entry<'_>>> {
+        // Each end is looked up twice, because a borrow that one branch returns lasts in the other too.
         if let Some(end) = &self.ends[direction as usize]
             && end.is_plain
             && end.merge.is_next_ready(direction)
@@ -191,10 +192,8 @@ impl UserCursor {
         if let Some(start) = range.near_bound(way).filter(is_hidden) {
             cursors.iter_mut().for_each(|cursor| cursor.buffer.push_placeholder([start, &[]]));
         }
-        if let ([Cursor { source: ScanSource::Run(only, ..), .. }], []) =
-            (&mut cursors[..], &tombstones[..])
-        {
-            only.is_alone = true;
+        if let [Cursor { source: ScanSource::Run(only, ..), .. }] = &mut cursors[..] {
+            only.is_alone = tombstones.is_empty();
         }
         let merge = MergingCursor::new(cursors, way)?;
         let (is_at_entry, is_plain, dead) = Default::default();
@@ -207,13 +206,8 @@ impl UserCursor {
         let direction = self.merge.direction;
         if std::mem::take(&mut self.is_at_entry) {
             self.merge.advance_key()?;
-            if self.is_plain
-                && self
-                    .merge
-                    .first()
-                    .and_then(Cursor::slot)
-                    .is_some_and(|slot| slot.kind == Some(Kind::Inline))
-            {
+            let kind = self.merge.first().and_then(|first| first.slot()?.kind);
+            if self.is_plain && kind == Some(Kind::Inline) {
                 self.is_at_entry = true;
                 return Ok(true);
             }

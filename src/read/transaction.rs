@@ -179,3 +179,18 @@ impl SuperVersion {
         Ok(false)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_that_are_read_again_and_again_take_bounded_room_and_none_is_lost() {
+        let mut reads = ReadSet::default();
+        (0..100_000u32).for_each(|read| reads.add_key(&(read * 7 % 100).to_be_bytes()));
+        assert!(reads.keys.len() < 500);
+        reads.keys.sort();
+        reads.keys.dedup();
+        assert_eq!(reads.keys, Vec::from_iter((0..100u32).map(|key| key.to_be_bytes().into())));
+    }
+}

@@ -29,7 +29,7 @@ use std::ops::Range;
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::footer::HEADER;
-use crate::cursor::{Buffer, Key, SHORT_KEY_BYTES, Slot};
+use crate::cursor::{Buffer, Key, SHORT_KEY_BYTES, Slot, make_room};
 use crate::env::FileReader;
 use crate::error::Error;
 use crate::format::{
@@ -304,7 +304,7 @@ impl RestartArray {
         Ok(found)
     }
 
-    /// Decodes some intervals of the buffer's `block` into that buffer, in ascending order. Values stay
+    /// Decodes some intervals of the buffer's `block` into that empty buffer, in ascending order. Values stay
     /// where they are. Given a `sequence`, it keeps only each key's newest entry up to that.
     #[inline(always)]
     pub fn decode(
@@ -314,9 +314,14 @@ impl RestartArray {
         Buffer { slots, long_keys, block, .. }: &mut Buffer,
     ) -> Result<(), Fault> {
         let bytes = block.as_deref().unwrap_or_default();
-        let offset_of = |part: &[u8]| part.as_ptr().addr() - bytes.as_ptr().addr();
+        let range_of = |part: &[u8]| {
+            let start = part.as_ptr().addr() - bytes.as_ptr().addr();
+            start..start + part.len()
+        };
+        long_keys.clear();
         let first_key = next_key(Key::default(), 0, bytes, self.first_key.clone(), long_keys)?;
-        let (keeps_one, max_sequence) = (sequence.is_some(), sequence.unwrap_or(Sequence::MAX));
+        let (is_newest_only, max_sequence) =
+            (sequence.is_some(), sequence.unwrap_or(Sequence::MAX));
         let mut is_key_done = false;
         slots.reserve(8);
         for number in numbers {
@@ -324,19 +329,13 @@ impl RestartArray {
             while !rest.is_empty() {
                 let (shared, Entry { key: unshared, value, sequence }) = next_entry(&mut rest)?;
                 if !unshared.is_empty() || shared != key.len {
-                    let unshared = offset_of(unshared)..offset_of(unshared) + unshared.len();
-                    (key, is_key_done) =
-                        (next_key(key, shared, bytes, unshared, long_keys)?, false);
+                    key = next_key(key, shared, bytes, range_of(unshared), long_keys)?;
+                    is_key_done = false;
                 }
                 if !is_key_done && sequence <= max_sequence {
-                    let (kind, start) = (Some(value.kind), offset_of(value.bytes));
-                    slots.push(Slot {
-                        key,
-                        kind,
-                        value: start..start + value.bytes.len(),
-                        sequence,
-                    });
-                    is_key_done = keeps_one;
+                    let (kind, value) = (Some(value.kind), range_of(value.bytes));
+                    slots.push(Slot { key, kind, value, sequence });
+                    is_key_done = is_newest_only;
                 }
             }
         }
@@ -360,27 +359,28 @@ fn next_key(
     // `new` starts `shared` bytes before `rest`, so that `rest` has the same offset in `new` as in the key.
     // Every shared byte was decoded from an earlier part of `bytes`, so the subtraction can't underflow.
     match bytes[rest.start - shared..].first_chunk::<SHORT_KEY_BYTES>() {
-        Some(new) if shared <= SHORT_KEY_BYTES && key.len <= SHORT_KEY_BYTES => {
+        Some(new) if last.len <= SHORT_KEY_BYTES && key.len <= SHORT_KEY_BYTES => {
             // Keep the first `shared` bytes, and take the others from `new`. This compiles to vector code.
             let masks = [[0; SHORT_KEY_BYTES], [!0; SHORT_KEY_BYTES]].as_flattened();
             let mask = &masks[SHORT_KEY_BYTES - shared..][..SHORT_KEY_BYTES];
-            (0..SHORT_KEY_BYTES).for_each(|i| key.front[i] ^= (key.front[i] ^ new[i]) & mask[i]);
+            (0..SHORT_KEY_BYTES).for_each(|i| key.short[i] ^= (key.short[i] ^ new[i]) & mask[i]);
         }
         _ => {
             std::hint::cold_path();
-            key.start = long_keys.len();
+            // Put the key together in `long_keys`. If it is short after all, it is copied from there.
+            key.start = make_room(long_keys);
             if key.start + key.len > MAX_DECODED_KEY_BYTES {
                 return Err(Fault::Malformed);
             }
-            long_keys.reserve(key.len.max(512));
             match last.len {
-                ..=SHORT_KEY_BYTES => long_keys.extend_from_slice(&{ last.front }[..shared]),
+                ..=SHORT_KEY_BYTES => long_keys.extend_from_slice(&{ last.short }[..shared]),
                 _ => long_keys.extend_from_within(last.start..last.start + shared),
             }
             long_keys.extend_from_slice(&bytes[rest]);
-            long_keys.extend_from_slice(&[0; SHORT_KEY_BYTES]);
-            key.front = *long_keys[key.start..].first_chunk().expect("it is padded");
-            long_keys.truncate(key.start + key.len);
+            if key.len <= SHORT_KEY_BYTES {
+                long_keys.extend([0; SHORT_KEY_BYTES]);
+                key.short = *long_keys[key.start..].first_chunk().expect("it is padded");
+            }
         }
     }
     Ok(key)

@@ -46,12 +46,9 @@ impl LiveTable {
     /// Whether the table's key range holds `key`. The caller passes its abbreviation too.
     #[inline(always)]
     pub fn spans(&self, key: &[u8], abbreviated: u64) -> bool {
-        (if self.first == abbreviated { self.first_key() <= key } else { self.first < abbreviated })
-            && if self.last == abbreviated {
-                key <= self.last_key()
-            } else {
-                abbreviated < self.last
-            }
+        let Self { first, last, .. } = *self;
+        (if first == abbreviated { self.first_key() <= key } else { first < abbreviated })
+            && (if last == abbreviated { key <= self.last_key() } else { abbreviated < last })
     }
 
     /// False if the filter rules out the key that has this hash.

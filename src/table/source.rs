@@ -68,7 +68,8 @@ pub(crate) struct TableSource {
     step: Step,
     at: Position,
     pub cost: ReadCost,
-    /// Set if the scan has no other source and no range tombstone, so that a placeholder can spare no read.
+    /// Set if the scan has no other source and no range tombstone. Once the source has given an entry, the
+    /// scan would then go straight past a placeholder, so the source offers none.
     pub is_alone: bool,
 }
 
@@ -219,7 +220,8 @@ impl TableSource {
         Ok(Step::Decode)
     }
 
-    /// Decodes the block's next restart intervals: at first one at a time, and more as the scan goes on.
+    /// Decodes the block's next restart intervals: at first one at a time, and more as the scan goes on. It
+    /// leaves out the keys beyond the range.
     fn decode(&mut self, buffer: &mut Buffer) -> Result<Step> {
         let Position { restarts, later_intervals: left, .. } = &mut self.at;
         let wanted = if restarts.is_indivisible() { usize::MAX } else { self.cost.fetches };
@@ -292,13 +294,10 @@ impl Source for TableSource {
         if let Some(tombstone) = to_skip.filter(|_| !self.is_used_up()) {
             self.skip(tombstone, buffer);
         }
+        let reads_on = self.is_alone && buffer.has_had_entry && to_skip.is_none();
         while buffer.slots.is_empty() && (!self.is_used_up() || self.next_block().is_some()) {
             self.step = match self.step {
-                Step::OfferPlaceholder
-                    if self.is_alone && buffer.has_had_entry && to_skip.is_none() =>
-                {
-                    Step::Fetch(false)
-                }
+                Step::OfferPlaceholder if reads_on => Step::Fetch(false),
                 Step::OfferPlaceholder => self.offer_placeholder(buffer),
                 Step::AskFilter => self.ask_filter(buffer),
                 Step::Fetch(was_saved) => self.fetch(was_saved, buffer)?,

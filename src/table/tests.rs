@@ -12,7 +12,7 @@ use super::{
     Caching, Found, LiveTable, Properties, ScanOptions, Table, TableBuilder, TableContext,
     TableSource, footer,
 };
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, SHORT_KEY_BYTES};
 use crate::env::sim::{Call, Image, SimDisk};
 use crate::env::{FileName, Folder, ReadMode};
 use crate::error::Result;
@@ -92,9 +92,11 @@ fn numbered(count: u32) -> Keys {
     (0..count).map(|number| (format!("key{number:06}").into(), (1, 100))).collect()
 }
 
-/// Keys that are often empty, all 0xFF, starts of each other, or long and nearly the same.
+/// Keys that are often empty, all 0xFF, starts of each other, about as long as a slot holds, or long and
+/// nearly the same.
 fn awkward_key() -> impl Strategy<Value = Vec<u8>> {
-    let start = prop_oneof![20 => Just(0), 2 => Just(300), 1 => Just(5000)];
+    let start =
+        prop_oneof![14 => Just(0), 6 => Just(SHORT_KEY_BYTES - 3), 2 => Just(300), 1 => Just(5000)];
     let end = prop::collection::vec(prop::sample::select(&[0, 1, b'a', 0xff][..]), 0..6);
     (start, end).prop_map(|(start, end)| [vec![0xff; start], end].concat())
 }
@@ -136,7 +138,7 @@ proptest! {
             let mut expected = Vec::from_iter(versions(&keys).filter(|version| range.contains(&version.0) && version.1 <= 2));
             expected.dedup_by(|older, newer| older.0 == newer.0);
             for direction in [Direction::Forward, Direction::Backward] {
-                let found = entries(scan(&table, &range, direction, 2)).take_while(|version| !range.is_passed_by(&version.0, direction));
+                let found = entries(scan(&table, &range, direction, 2));
                 prop_assert!(found.eq(expected.iter().cloned()));
                 expected.reverse();
             }

@@ -50,3 +50,16 @@ fn each_snapshot_scans_its_own_version_of_a_hot_key() {
     }
     assert_eq!(before.range("c"..).next().unwrap().unwrap().1, "old");
 }
+
+#[test]
+fn a_snapshot_passes_megabytes_of_long_keys_that_it_does_not_see() {
+    let db = in_memory(FilterPolicy::default());
+    let ends = [["a"; 100].concat(), ["z"; 100].concat()];
+    add_table(&db, &ends, b"");
+    let before = db.snapshot();
+    add_table(&db, (0..6000).map(|id| format!("m{id:01000}")), b"");
+    db.compact().unwrap();
+    assert_eq!(db.stats().runs, 1);
+    assert_eq!(Vec::from_iter(before.iter().keys().map(Result::unwrap)), ends);
+    assert_eq!(before.iter().keys().rev().map(Result::unwrap).count(), 2);
+}
