@@ -172,7 +172,8 @@ impl Db {
 
     /// Removes a keyspace with all its keys, durably, if it is there. Its handles and snapshots then
     /// give [`Error::KeyspaceDropped`](crate::Error::KeyspaceDropped). An iterator that was made
-    /// before goes on, and keeps the files until it is dropped.
+    /// before goes on, and keeps the files until it is dropped. A flush or a compaction that is under way
+    /// keeps them until it ends.
     ///
     /// ```
     /// # let db = skipstone::Options::new().open_in_memory()?;

@@ -6,7 +6,7 @@ use skipstone::{
     Compaction, Compression, Db, Error, FilterPolicy, KeyspaceOptions, Options, WriteBatch,
 };
 
-use crate::store::{disk_bytes, key, pairs, plain, put_all, scratch, table_files};
+use crate::store::{disk_bytes, key, pairs, plain, put_all, scratch, table_files, wait_until};
 
 #[test]
 fn the_same_key_holds_its_own_value_in_each_keyspace_from_log_to_merge() {
@@ -123,7 +123,9 @@ fn dropping_returns_the_space_spoils_old_handles_and_frees_the_name() {
     batch.put("kept out", "");
     batch.on(&old).put("late", "");
     db.drop_keyspace("users").unwrap();
-    assert!(disk_bytes(dir.path()) < 1000 && db.keyspaces().is_empty());
+    assert!(db.keyspaces().is_empty());
+    // A background thread may be looking at the keyspace, and then the files go when it has finished.
+    wait_until(|| disk_bytes(dir.path()) < 1000);
 
     let new = db.keyspace("users").unwrap();
     for error in [

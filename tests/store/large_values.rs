@@ -9,7 +9,9 @@ use std::time::{Duration, SystemTime};
 use rand::prelude::*;
 use skipstone::{Bytes, Compaction, Compression, Db, Error, Options, WriteBatch, inspect};
 
-use crate::store::{disk_bytes, ids, key, pairs, paths_with_extension, plain, put_all, scratch};
+use crate::store::{
+    disk_bytes, ids, key, pairs, paths_with_extension, plain, put_all, scratch, wait_until,
+};
 
 const LEN: usize = 16 << 10;
 
@@ -126,7 +128,7 @@ fn a_log_that_is_mostly_something_else_is_not_kept() {
         assert_eq!(db.get(key(9)).unwrap().unwrap(), value(9, round));
     }
     db.drop_keyspace("other").unwrap();
-    assert_eq!(value_files(dir.path()).len(), 1);
+    wait_until(|| value_files(dir.path()).len() == 1);
 }
 
 #[test]
