@@ -100,6 +100,8 @@ impl Store {
     pub fn finish_background_work(&self, is_idle: bool) -> Result<()> {
         if !self.options.read_only {
             self.wait_for_flushes(&mut self.writer.lock())?;
+            // A flush holds on to its files until it releases this lock.
+            drop(self.locks.flush.lock());
             while self.compact_next(is_idle)? == Progress::Made {}
         }
         self.rebalance_filters()

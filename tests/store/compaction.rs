@@ -87,6 +87,7 @@ fn space_comes_back_unasked_after_most_keys_are_deleted() {
         let db = Options::new().compaction(policy).open(dir.path()).unwrap();
         put_all(&db, 0..10_000, [7; 100]);
         db.compact().unwrap();
+        db.wait_for_compaction().unwrap();
         let blocks_in_a_scan = |keys: usize| {
             let before = db.stats().scan_block_reads;
             assert_eq!(db.iter().count(), keys);
