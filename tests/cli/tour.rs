@@ -261,6 +261,7 @@ fn a_live_store_is_shown_as_it_was_and_its_writer_goes_on() {
     assert!(tour.ask("read", layout.clone()).unwrap()["parts"].is_array());
 
     db.put("after", "").and_then(|()| db.delete("key001")).and_then(|()| db.compact()).unwrap();
+    db.wait_for_compaction().unwrap();
     for (key, is_found) in [("before", true), ("key001", true), ("after", false)] {
         let result = tour.ask("read", json!({ "do": "get", "key": key })).unwrap();
         assert_eq!(result["lookup"]["value"].is_object(), is_found, "{key}");
