@@ -18,13 +18,13 @@ use crate::range_tombstone::RangeTombstone;
 /// A key of up to this many bytes lies in its slot. Copying a fixed size needs no call to `memcpy`.
 pub(crate) const SHORT_KEY_BYTES: usize = 32;
 
-/// A decoded key.
+/// A decoded key. A short key is held here, and a long key in its [`Buffer`].
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Key {
     pub len: usize,
     /// The key, if it fits. The other bytes mean nothing.
     pub short: [u8; SHORT_KEY_BYTES],
-    /// A longer key lies in [`Buffer::long_keys`] from here on.
+    /// Where the key starts in [`Buffer::long_keys`], if it is longer than [`SHORT_KEY_BYTES`].
     pub start: usize,
 }
 
@@ -35,9 +35,9 @@ impl Key {
     }
 }
 
-/// Returns the length of `bytes`. An empty vector gets room for a few entries, which spares it growing in
-/// many small steps.
-pub(crate) fn make_room(bytes: &mut Vec<u8>) -> usize {
+/// Gives `bytes` the capacity for a few entries, so that it does not grow in many small steps. Returns
+/// its length, which is where the next entry will start.
+pub(crate) fn reserve_for_entries(bytes: &mut Vec<u8>) -> usize {
     bytes.reserve(1024usize.saturating_sub(bytes.len()));
     bytes.len()
 }
@@ -67,7 +67,7 @@ pub(crate) struct Buffer {
 impl Buffer {
     /// Appends a copy of `entry`.
     pub fn push_copy(&mut self, Entry { key, value, sequence }: Entry) {
-        let start = make_room(&mut self.values);
+        let start = reserve_for_entries(&mut self.values);
         self.values.extend_from_slice(value.bytes);
         self.push([key, &[]], Some(value.kind), start..self.values.len(), sequence);
     }
@@ -86,7 +86,7 @@ impl Buffer {
             key.short[..a.len()].copy_from_slice(a);
             key.short[a.len()..key.len].copy_from_slice(b);
         } else {
-            key.start = make_room(&mut self.long_keys);
+            key.start = reserve_for_entries(&mut self.long_keys);
             [a, b].iter().for_each(|part| self.long_keys.extend_from_slice(part));
         }
     }

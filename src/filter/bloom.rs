@@ -60,8 +60,8 @@ impl LineBloom {
             .unwrap_or_else(|| self.may_contain_portable(hash))
     }
 
-    /// Counts some of the first `filters`, all of which rule out this hash. With vector instructions that is
-    /// all those before the first that says maybe.
+    /// Counts the `filters` that come before the first which may contain this hash. Returns 0 if the
+    /// processor has no vector instructions, and the caller then probes each filter in turn.
     #[inline(always)]
     pub fn count_ruling_out<'a>(filters: impl Iterator<Item = &'a Self>, hash: u64) -> usize {
         let lines = filters.map(move |filter| (filter.line(hash), filter.probes));

@@ -54,8 +54,8 @@ pub(crate) fn wasted_reads(claims: &[Claim], planes: impl IntoIterator<Item = us
 pub(crate) const SAMPLE_ONE_IN: u32 = 16;
 /// The sampled look-ups between two halvings.
 const HALF_LIFE: u64 = 512;
-/// Until a run has been there for this many sampled look-ups, we assume that every look-up misses in
-/// it. Fewer would let chance take its filter away.
+/// Until this many look-ups have been sampled since a run was made, every look-up is assumed to miss in
+/// that run. With fewer samples, a few chance hits could take the memory of the run's filter away.
 const MIN_SAMPLES: f64 = 64.0;
 /// Added to a run's sampled misses, so that its miss rate is never zero.
 const PRIOR_MISSES: f64 = 0.05;

@@ -11,7 +11,7 @@ use crate::format::{Entry, ReadPoint, Value, abbreviate};
 use crate::table::{Caching, FetchedBlock, Found, LiveTable, OwnedValue};
 use crate::version::Run;
 
-/// With fewer runs, [`Lookup::skip_runs`] would cost a hit more than it saves.
+/// [`Lookup::skip_runs`] probes one filter twice, which pays only if it has at least this many runs.
 const MANY_RUNS: usize = 4;
 
 /// Calls `read` with the key's value, unless the key is absent.
@@ -86,7 +86,7 @@ impl<'a> Lookup<'a> {
         None
     }
 
-    /// Passes over some of the first `runs`, whose Bloom filters rule out the key, and returns the others.
+    /// Skips the leading `runs` of one table each whose Bloom filters rule out the key, and returns the rest.
     /// [`Self::table_to_read`] would skip the same runs, but one loop over many filters is faster.
     #[inline(always)]
     fn skip_runs<'r>(&self, runs: &'r [Run], tally: &mut Tally<impl Observer>) -> &'r [Run] {
@@ -96,7 +96,7 @@ impl<'a> Lookup<'a> {
         }
         let filters = runs.iter().map_while(move |run| run.only_bloom_for(key, abbreviated));
         let (skipped, rest) = runs.split_at(LineBloom::count_ruling_out(filters, hash));
-        tally.skipped_by_filters(skipped);
+        skipped.iter().for_each(|run| tally.skipped(run, run.tables.first(), Outcome::FilterSkip));
         rest
     }
 

@@ -60,12 +60,6 @@ impl<'a, O: Observer> Tally<'a, O> {
         self.observer.skipped(run, table, outcome);
     }
 
-    /// Each of these runs has one table, whose filter ruled out the key.
-    #[inline(always)]
-    pub fn skipped_by_filters(&mut self, runs: &[Run]) {
-        runs.iter().for_each(|run| self.skipped(run, run.tables.first(), Outcome::FilterSkip));
-    }
-
     pub fn fetched(&mut self, table: &LiveTable, block: &FetchedBlock, outcome: Outcome) {
         self.count(Some(table), outcome);
         self.observer.fetched(table, block, outcome);

@@ -73,9 +73,10 @@ impl Scan {
     /// Moves one end to its next key, and returns its entry, unless no key is left between the two ends.
     #[inline(always)]
     pub fn advance(&mut self, direction: Direction) -> Result<Option<Entry<'_>>> {
-        // Each end is looked up twice, because a borrow that one branch returns lasts in the other too.
+        // The condition borrows the end only to read it. The borrow checker would make a mutable borrow
+        // that is returned from this branch last for the whole function.
         if let Some(end) = &self.ends[direction as usize]
-            && end.is_plain
+            && end.has_fast_path
             && end.merge.is_next_ready(direction)
         {
             let Some(end) = &mut self.ends[direction as usize] else { unreachable!() };
@@ -96,7 +97,7 @@ impl Scan {
             None => this.insert(UserCursor::open(&self.input, direction, &mut self.runs)?),
         };
         // With both ends open, each step has to check that they have not met.
-        other.iter_mut().for_each(|other| other.is_plain = false);
+        other.iter_mut().for_each(|other| other.has_fast_path = false);
         let other_key = other.as_ref().and_then(|other| other.merge.first()?.key());
         let has_key = this.advance(&self.input, other_key)?;
         if !has_key {
@@ -142,7 +143,7 @@ struct UserCursor {
     is_at_entry: bool,
     /// Whether an inline value that never expires is visible with no further checks: there is no range
     /// tombstone, and the other end is not open. The sources give no entry from outside the range.
-    is_plain: bool,
+    has_fast_path: bool,
     /// The sets of range tombstones, each with the sequence up to which the scan sees it.
     tombstones: Vec<(Arc<TombstoneSet>, Sequence)>,
     dead: DeadKeys,
@@ -196,8 +197,8 @@ impl UserCursor {
             only.is_alone = tombstones.is_empty();
         }
         let merge = MergingCursor::new(cursors, way)?;
-        let (is_at_entry, is_plain, dead) = Default::default();
-        Ok(Box::new(Self { merge, is_at_entry, is_plain, tombstones, dead }))
+        let (is_at_entry, has_fast_path, dead) = Default::default();
+        Ok(Box::new(Self { merge, is_at_entry, has_fast_path, tombstones, dead }))
     }
 
     /// Moves to the next visible key. `other_key` is the key that the other end returned last, if it is open.
@@ -207,12 +208,12 @@ impl UserCursor {
         if std::mem::take(&mut self.is_at_entry) {
             self.merge.advance_key()?;
             let kind = self.merge.first().and_then(|first| first.slot()?.kind);
-            if self.is_plain && kind == Some(Kind::Inline) {
+            if self.has_fast_path && kind == Some(Kind::Inline) {
                 self.is_at_entry = true;
                 return Ok(true);
             }
         }
-        self.is_plain = false;
+        self.has_fast_path = false;
         while let Some(cursor) = self.merge.first()
             && let Some(key) = cursor.key().filter(|key| !input.range.is_passed_by(key, direction))
         {
@@ -229,7 +230,7 @@ impl UserCursor {
                 continue;
             }
             input.end_stretch(&mut self.dead, Some(key), direction);
-            self.is_plain = other_key.is_none() && !has_tombstones;
+            self.has_fast_path = other_key.is_none() && !has_tombstones;
             self.is_at_entry = true;
             return Ok(true);
         }

@@ -100,7 +100,7 @@ impl Store {
     pub fn finish_background_work(&self, is_idle: bool) -> Result<()> {
         if !self.options.read_only {
             self.wait_for_flushes(&mut self.writer.lock())?;
-            // A flush holds on to its files until it releases this lock.
+            // The flush thread can keep obsolete files alive until it releases the flush lock, so wait for that.
             drop(self.locks.flush.lock());
             while self.compact_next(is_idle)? == Progress::Made {}
         }

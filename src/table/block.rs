@@ -29,7 +29,7 @@ use std::ops::Range;
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::footer::HEADER;
-use crate::cursor::{Buffer, Key, SHORT_KEY_BYTES, Slot, make_room};
+use crate::cursor::{Buffer, Key, SHORT_KEY_BYTES, Slot, reserve_for_entries};
 use crate::env::FileReader;
 use crate::error::Error;
 use crate::format::{
@@ -368,7 +368,7 @@ fn next_key(
         _ => {
             std::hint::cold_path();
             // Put the key together in `long_keys`. If it is short after all, it is copied from there.
-            key.start = make_room(long_keys);
+            key.start = reserve_for_entries(long_keys);
             if key.start + key.len > MAX_DECODED_KEY_BYTES {
                 return Err(Fault::Malformed);
             }

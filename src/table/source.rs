@@ -95,6 +95,8 @@ impl TableSource {
         direction: Direction,
         options: Option<ScanOptions>,
     ) -> Self {
+        // This takes the first step of `next_block` before the source exists, so that the large source can
+        // be built in place.
         let mut later_tables = indexes;
         let table_index = direction.next(&mut later_tables).expect("there is a table");
         let table = &tables[table_index];
@@ -294,10 +296,10 @@ impl Source for TableSource {
         if let Some(tombstone) = to_skip.filter(|_| !self.is_used_up()) {
             self.skip(tombstone, buffer);
         }
-        let reads_on = self.is_alone && buffer.has_had_entry && to_skip.is_none();
+        let omits_placeholders = self.is_alone && buffer.has_had_entry && to_skip.is_none();
         while buffer.slots.is_empty() && (!self.is_used_up() || self.next_block().is_some()) {
             self.step = match self.step {
-                Step::OfferPlaceholder if reads_on => Step::Fetch(false),
+                Step::OfferPlaceholder if omits_placeholders => Step::Fetch(false),
                 Step::OfferPlaceholder => self.offer_placeholder(buffer),
                 Step::AskFilter => self.ask_filter(buffer),
                 Step::Fetch(was_saved) => self.fetch(was_saved, buffer)?,
